@@ -14,13 +14,13 @@ from benchmarks.plain import TEST_ROWS, plain_risks
 from benchmarks.timing import ROOT, print_table, python, seconds_of, time_text, times
 from benchmarks.workloads import USUAL, blocks_of
 from mcengine.cluster.backends import open_executor
-from mcengine.cluster.executor import Task
+from mcengine.grid.reading import read_grid
+from mcengine.store.folder import Folder
 from mcengine.study.console import Console
 from mcengine.study.launching import Launch
 from mcengine.study.running import begin_run, current_targets
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.work.backlog import Backlog
+from mcengine.tasks.backlog import Backlog
+from mcengine.tasks.blocks import Task
 from tests.support.ray_cluster import running_cluster
 
 GRID = ROOT / "examples/flagship.toml"
@@ -52,7 +52,9 @@ def _plain_seconds() -> float:
     cells = [experiment.cells[index] for index in range(len(experiment.cells))]
     sample = [cell for cell in cells if cell.eta == 0.5 and cell.separation in (2, 3)]
     sample.sort(key=lambda cell: -cell.d * (cell.get("n") + TEST_ROWS))
-    jobs = [delayed(plain_risks)(np.random.default_rng(0), c, experiment.labels) for c in sample]
+    jobs = [
+        delayed(plain_risks)(np.random.default_rng(0), c, experiment.stored_methods) for c in sample
+    ]
     with Parallel(n_jobs=2) as parallel:
         parallel(jobs[-8:])
         seconds = seconds_of(lambda: parallel(jobs))

@@ -17,7 +17,7 @@ from mcengine.engine.methods.perceptron import Perceptron
 from mcengine.engine.patterns import Groups
 from mcengine.engine.problem import Problem
 from mcengine.engine.training import GivenSamples, draw_training
-from mcengine.tasks.work.costs import block_size
+from mcengine.tasks.costs import block_size
 from tests.support.kernels import cell_of
 
 # What to time, and how many repetitions one call does.

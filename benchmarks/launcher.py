@@ -20,15 +20,15 @@ import pyarrow as pa
 from benchmarks.flagship import GRID
 from benchmarks.timing import print_table, time_text
 from benchmarks.workloads import USUAL, blocks_of, outcomes_of
-from mcengine.cluster.executor import Executor, Lost, Task
+from mcengine.cluster.executor import Executor, Lost
+from mcengine.grid.reading import read_grid
+from mcengine.store.buffers import column
+from mcengine.store.folder import Folder
 from mcengine.study.console import Console
 from mcengine.study.launching import Launch
 from mcengine.study.running import begin_run, current_targets
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.store.columns import column
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.work.backlog import Backlog
-from mcengine.tasks.work.blocks import Outcome, Packed
+from mcengine.tasks.backlog import Backlog
+from mcengine.tasks.blocks import Outcome, Packed, Task
 
 WORKERS = 1000
 _DISPATCH_SECONDS = 1e-3
@@ -53,7 +53,7 @@ class Simulated(Executor):
     def _rows(self, task: Task) -> Packed:
         """With true keys, and with risks as hard to compress as real ones."""
         series = [
-            (block.cell.id, job.label, wanted)
+            (block.cell.id, job.stored_name, wanted)
             for block in task.blocks
             for job, wanted in zip(block.jobs, block.wanted, strict=True)
         ]

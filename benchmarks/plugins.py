@@ -52,8 +52,8 @@ def main() -> None:
         Path(folder, "own.py").write_text(_SOURCE)
         for name, own, built_in, count in _CASES:
             shared = USUAL | {"d": 1000, "repetitions": count}
-            plugged = shared | own | {"plugins": str(Path(folder, "own.py"))}
-            mine, theirs = medians(worker_path(plugged), worker_path(shared | built_in))
+            of_plugins = shared | own | {"plugins": str(Path(folder, "own.py"))}
+            mine, theirs = medians(worker_path(of_plugins), worker_path(shared | built_in))
             lines.append(
                 [name, time_text(mine / count), time_text(theirs / count), times(mine / theirs)]
             )

@@ -20,13 +20,13 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.problem import Problem
 from mcengine.engine.risk.bayes import integrated_bayes
-from mcengine.engine.risk.under_tilt import tilted_law
+from mcengine.engine.risk.tilted_masks import tilted_law
 from mcengine.engine.training import draw_training
+from mcengine.grid.experiment import Experiment
+from mcengine.grid.reading import read_grid
 from mcengine.reports.analysis.findings import PATTERNS, Finding
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.rare_events import doubts
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.grid.reading import read_grid
 
 _D, _POOL, _STUDIES, _REPETITIONS, _MASKS = 14, 10_000, 1000, 100, 64
 _ETAS = (1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 0.6)

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from mcengine.engine.arrays import Array
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.work.backlog import Backlog
-from mcengine.tasks.work.blocks import Block, Outcome
-from mcengine.tasks.work.worker import run_task
+from mcengine.grid.reading import read_grid
+from mcengine.store.folder import Folder
+from mcengine.tasks.backlog import Backlog
+from mcengine.tasks.blocks import Block, Outcome
+from mcengine.tasks.worker import run_task
 
 USUAL = {"methods": ["lda"], "n": 1000, "eta": 0.3, "separation": 3}
 

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar, overload
 
 from mcengine.engine.component import Mistake
-from mcengine.tasks.code.plugins.reading import MARK, MARKED
-from mcengine.tasks.code.plugins.values import (
+from mcengine.usercode.plugins.discovery import MARK, MARKED
+from mcengine.usercode.plugins.values import (
     GaussianClasses,
     LinearRule,
     LogisticRows,

@@ -1,3 +1,3 @@
 """The version lives in the source, because cluster nodes get the package without metadata."""
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"

@@ -29,11 +29,11 @@ QUICK = (
     "reports/figures",
     "study/test_advice.py",
     "study/test_precision.py",
-    "tasks/code/test_reach.py",
-    "tasks/grid/test_labels.py",
-    "tasks/grid/test_spelling.py",
-    "tasks/store",
-    "tasks/tables/test_table_files.py",
+    "usercode/test_code_hash.py",
+    "grid/test_labels.py",
+    "grid/test_spelling.py",
+    "store",
+    "datasets/test_table_files.py",
 )
 
 

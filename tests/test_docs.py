@@ -10,9 +10,9 @@ import duckdb
 import pytest
 
 import mcengine
-from mcengine.tasks.grid import catalog
-from mcengine.tasks.grid.entries.keys import KNOWN_KEYS
-from mcengine.tasks.store.schema import MEASURED
+from mcengine.grid import catalog
+from mcengine.grid.entries.keys import KNOWN_KEYS
+from mcengine.store.schema import MEASURED
 from tests.support.runs import ROOT, cli, run_here
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

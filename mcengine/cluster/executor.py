@@ -5,17 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcengine.tasks.work.blocks import Block, Outcome
-from mcengine.tasks.work.worker import run_task
-
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    blocks: Sequence[Block]
-    # How often this very task has lost its worker.
-    losses: int = 0
-    # How often it was lost and not blamed.
-    excused: int = 0
+from mcengine.tasks.blocks import Block, Outcome, Task
+from mcengine.tasks.worker import run_task
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from importlib import metadata
 
 from mcengine.cluster.executor import perform
 from mcengine.engine.streams import sampler_fingerprint
-from mcengine.tasks.code.libraries import library_versions
-from mcengine.tasks.work.blocks import Block, Outcome
+from mcengine.tasks.blocks import Block, Outcome
+from mcengine.usercode.libraries import library_versions
 
 
 @dataclass(frozen=True)

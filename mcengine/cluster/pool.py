@@ -15,11 +15,11 @@ from pathlib import Path
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
-from mcengine.cluster.executor import Executor, Lost, Task, perform
+from mcengine.cluster.executor import Executor, Lost, perform
 from mcengine.cluster.guard import Guard, clear, settle_in
 from mcengine.cluster.log import forgive_lost_log
-from mcengine.tasks.messages import plural
-from mcengine.tasks.work.blocks import Outcome
+from mcengine.messages import plural
+from mcengine.tasks.blocks import Outcome, Task
 
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"

@@ -11,18 +11,18 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from mcengine.cluster.executor import Executor, Lost, Task
+from mcengine.cluster.executor import Executor, Lost
 from mcengine.cluster.node import Order
 from mcengine.cluster.pool import usable_cores
 from mcengine.cluster.ray_connection import connection, patience, within
 from mcengine.cluster.ray_nodes import Nodes
 from mcengine.cluster.shipping import package_archive, remote_entry
 from mcengine.errors import Error
-from mcengine.tasks.code.data_files import DataFile
-from mcengine.tasks.messages import plural
-from mcengine.tasks.work.blocks import Outcome
-from mcengine.tasks.work.costs import BASE_BYTES, peak_bytes
-from mcengine.tasks.work.forecast import size_text
+from mcengine.messages import plural
+from mcengine.tasks.blocks import Outcome, Task
+from mcengine.tasks.costs import BASE_BYTES, peak_bytes
+from mcengine.tasks.forecast import size_text
+from mcengine.usercode.data_files import DataFile
 
 _T = TypeVar("_T")
 _CHECK_SECONDS = 2.0

@@ -6,9 +6,9 @@ Only the launcher retries, and it takes one outcome per task. That is why no row
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
-from mcengine.cluster.executor import Executor, Lost, Task
+from mcengine.cluster.executor import Executor, Lost
 from mcengine.cluster.watch import Watch
-from mcengine.tasks.work.blocks import Block, Outcome
+from mcengine.tasks.blocks import Block, Outcome, Task
 
 _TASK_SECONDS = 2.0
 _SHORTEST_TASK_SECONDS = 0.03
@@ -83,9 +83,9 @@ class Scheduler:
 
     def _must_wait(self, block: Block) -> bool:
         """Users' code may never return, so it may not queue ahead of built-in work handed back."""
-        if not block.foreign or len(self._flying) < self._executor.cores:
+        if not block.user_code or len(self._flying) < self._executor.cores:
             return False
-        return any(not task.blocks[0].foreign for task in self._flying)
+        return any(not task.blocks[0].user_code for task in self._flying)
 
     def _pack(self) -> list[Block]:
         blocks: list[Block] = []
@@ -131,7 +131,7 @@ class Scheduler:
         self._suspects.update(keys := _keys(parts[0]))
         if task.losses + 1 < _ATTEMPTS:
             self._retries.appendleft(Task(parts, task.losses + 1, task.excused))
-        elif parts[0].foreign and (rows := parts[0].parts()):
+        elif parts[0].user_code and (rows := parts[0].parts()):
             # Users' code may crash on some data sets only, so each gets one more try alone.
             self._retries += [Task([row], _ATTEMPTS - 1, task.excused) for row in rows]
         else:
@@ -158,7 +158,7 @@ def _keys(block: Block) -> list[Hashable]:
 def _owner(block: Block) -> Hashable:
     """A task holds built-in work, or else the work of one of the user's methods."""
     method = block.jobs[0].method
-    return method.name if method.foreign else block.foreign
+    return method.name if method.user_code else block.user_code
 
 
 def _kind(block: Block) -> Hashable:

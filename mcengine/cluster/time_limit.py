@@ -15,10 +15,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mcengine.cluster.sandbox import Sandbox, Stopped
-from mcengine.tasks.code import calls
-from mcengine.tasks.code.data_files import DataFile
-from mcengine.tasks.work.blocks import Block, Outcome
-from mcengine.tasks.work.worker import LONGEST_TASK, run_task
+from mcengine.tasks.blocks import Block, Outcome
+from mcengine.tasks.worker import LONGEST_TASK, run_task
+from mcengine.usercode import calls
+from mcengine.usercode.data_files import DataFile
 
 # The deadline, and the label of the code that it is for.
 _NOTE = struct.Struct("d200s")

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from mcengine.cluster.executor import Executor, Task
+from mcengine.cluster.executor import Executor
 from mcengine.engine.block import Job
-from mcengine.tasks.work.blocks import Block
+from mcengine.tasks.blocks import Block, Task
 
 # A task is overdue once it has taken this long, and this many times its estimate.
 _OVERDUE_SECONDS = 30.0
@@ -103,9 +103,11 @@ class Watch:
         with self._lock:
             rows = Counter(self._rows)
             for job, count in self._settled.items():
-                rows[job.label] -= count
+                rows[job.stored_name] -= count
             estimated = measured = 0.0
-            for label, tally in {job.label: tally for job, tally in self._tallies.items()}.items():
+            for label, tally in {
+                job.stored_name: tally for job, tally in self._tallies.items()
+            }.items():
                 share = max(rows[label], 0) / tally.rows
                 estimated += share * tally.estimated
                 measured += share * tally.measured

@@ -20,19 +20,19 @@ class Job:
     metric: Metric | None = None
 
     @property
-    def label(self) -> str:
-        return job_label(self.method.label, self.metric.label if self.metric else None)
+    def stored_name(self) -> str:
+        return job_name(self.method.stored_name, self.metric.stored_name if self.metric else None)
 
     @property
-    def foreign(self) -> bool:
-        return self.method.foreign or (self.metric is not None and self.metric.foreign)
+    def user_code(self) -> bool:
+        return self.method.user_code or (self.metric is not None and self.metric.user_code)
 
     @property
     def table(self) -> str:
         return "metrics" if self.metric else self.method.measure
 
 
-def job_label(method: str, metric: str | None) -> str:
+def job_name(method: str, metric: str | None) -> str:
     return f"{metric} of {method}" if metric else method
 
 

@@ -42,11 +42,11 @@ class Shift(Component):
 
     @property
     def options(self) -> dict[str, Any]:
-        return super().options | {"mechanism": self.mechanism and self.mechanism.label}
+        return super().options | {"mechanism": self.mechanism and self.mechanism.stored_name}
 
     def title_without(self, hidden: Collection[str], shown: Collection[str] = ()) -> str:
         texts = (
-            f"test_{key}={value.label if isinstance(value, Component) else option_text(value)}"
+            f"test_{key}={getattr(value, 'stored_name', None) or option_text(value)}"
             for key, value in self.changes.items()
             if key not in hidden
         )
@@ -105,7 +105,7 @@ class Cell:
     def stored(self, key: str) -> Any:
         """The value as the rows hold it: a component appears as its label."""
         value = getattr(self, key)
-        return value.label if value and key in _COMPONENT_KEYS else value
+        return value.stored_name if value and key in _COMPONENT_KEYS else value
 
     @property
     def scoring(self) -> str:
@@ -128,7 +128,7 @@ class Cell:
 
     @property
     def id(self) -> str:
-        return cell_name(int.from_bytes(digest(self._text(KEYS, "label"))))
+        return cell_name(int.from_bytes(digest(self._text(KEYS, "stored_name"))))
 
     @property
     def stream_text(self) -> str:
@@ -144,9 +144,9 @@ class Cell:
         return "".join(texts)
 
     @property
-    def foreign(self) -> bool:
+    def user_code(self) -> bool:
         """Whether drawing its data runs users' code."""
-        return any(part.foreign for part in self.parts)
+        return any(part.user_code for part in self.parts)
 
 
 _COMPONENT_KEYS = ("model", "mechanism")

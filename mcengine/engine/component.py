@@ -34,7 +34,7 @@ class Component:
 
     kind: ClassVar[str]
     # Whether it runs users' code.
-    foreign: ClassVar[bool] = False
+    user_code: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -96,7 +96,7 @@ class Component:
         return f"{self.name}({', '.join(changed)})" if changed else self.name
 
     @property
-    def label(self) -> str:
+    def stored_name(self) -> str:
         """What the rows store: the title, and for users' code `@` and a hash of that code."""
         return self.title
 

@@ -118,7 +118,7 @@ class Problem:
         if last and not cell.model.random:
             return last
         population = self.population(repetition)
-        if cell.model.foreign and population.own_gaps != (cell.mechanism is None):
+        if cell.model.user_code and population.own_gaps != (cell.mechanism is None):
             raise Mistake(
                 f"model {cell.model.name} must return a PatternMixture in all cells or in none"
             )

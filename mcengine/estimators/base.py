@@ -20,7 +20,7 @@ from mcengine.errors import BadValue
 from mcengine.estimators.encoding import Encoding, as_table
 from mcengine.estimators.rows import Rows, Scaling
 from mcengine.estimators.targets import ClassWeight, read_labels, row_weights
-from mcengine.tasks.grid.entries.components import option_kind
+from mcengine.grid.entries.components import option_kind
 
 M = TypeVar("M", bound=Method)
 

@@ -11,8 +11,8 @@ from warnings import warn
 import numpy as np
 import pandas as pd
 
+from mcengine.datasets.words import is_date, is_formatted_number, may_be_gap, twins
 from mcengine.engine.arrays import Array
-from mcengine.tasks.tables.words import is_date, is_formatted_number, may_be_gap, twins
 
 _MOST_LEVELS = 1000
 # Up to this many different texts are categories, however short the table is.

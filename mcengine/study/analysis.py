@@ -5,15 +5,15 @@ from os import PathLike
 from pathlib import Path
 from warnings import warn
 
+from mcengine.grid.reading import Grid, stored_grid
+from mcengine.messages import with_home
 from mcengine.reports.analysis.nulls import null_notices
-from mcengine.reports.analysis.options import OptionColumns
+from mcengine.reports.analysis.option_columns import OptionColumns
 from mcengine.reports.analysis.summary import Summary, summarise
 from mcengine.reports.analysis.verdicts import Check, judge
-from mcengine.reports.view.outcome import Outcome
-from mcengine.tasks.grid.reading import Grid, stored_grid
-from mcengine.tasks.paths import with_home
-from mcengine.tasks.store.folder import Folder, fault_notices, writing_to
-from mcengine.tasks.store.table import Table
+from mcengine.reports.view.winners import Winners
+from mcengine.store.folder import Folder, fault_notices, writing_to
+from mcengine.store.table import StoredTable
 
 
 class Analysis:
@@ -26,7 +26,7 @@ class Analysis:
         return cls(folder, stored_grid(folder))
 
     @cached_property
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, StoredTable]:
         found = self.folder.tables()
         for notice in fault_notices(found):
             warn(notice, stacklevel=4)
@@ -45,9 +45,9 @@ class Analysis:
         return null_notices(self.summaries)
 
     @cached_property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[Winners]:
         """Of the experiments that compare methods."""
-        return list(filter(None, map(Outcome.of, self.summaries)))
+        return list(filter(None, map(Winners.of, self.summaries)))
 
     @cached_property
     def options(self) -> OptionColumns:

@@ -12,14 +12,14 @@ from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Metric
 from mcengine.errors import BadValue, UsageError
-from mcengine.study.options import TRIAL_SECONDS, GridSource
-from mcengine.tasks.code.plugins.functions import Plugged
-from mcengine.tasks.code.plugins.own_claim import OwnClaim
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.grid.inputs import Guard
-from mcengine.tasks.grid.reading import Grid, read_grid
-from mcengine.tasks.store.table import Table
-from mcengine.tasks.work.trials import Trial, Tried, run_trial
+from mcengine.grid.experiment import Experiment
+from mcengine.grid.inputs import Caller
+from mcengine.grid.reading import Grid, read_grid
+from mcengine.store.table import StoredTable
+from mcengine.study.arguments import TRIAL_SECONDS, GridSource
+from mcengine.tasks.trials import Trial, Tried, run_trial
+from mcengine.usercode.plugins.claim import UserClaim
+from mcengine.usercode.plugins.functions import UserComponent
 
 _MOST_ROWS = 3000
 _TEST_ROWS = 1000
@@ -36,28 +36,28 @@ class Checked:
 
 def check(grid: GridSource, timeout: float | None = None) -> tuple[list[Checked], list[str]]:
     """What the trials of each of the grid's own components showed, and the grid's notices."""
-    with Sandbox(timeout or TRIAL_SECONDS) as guard:
-        parsed, results = read_grid(grid, guard=guard), []
-        for experiment, component in _own_components(parsed, _MOST_VARIANTS):
+    with Sandbox(timeout or TRIAL_SECONDS) as caller:
+        parsed, results = read_grid(grid, caller=caller), []
+        for experiment, component in _user_components(parsed, _MOST_VARIANTS):
             trial = next(_trials(experiment, component))
-            tried = _attempt(trial, guard, thorough=True)
+            tried = _attempt(trial, caller, thorough=True)
             results.append(Checked(component.kind, component.title, _where(trial.cell), tried))
     return results + list(_claims(parsed)), parsed.notices()
 
 
-def refuse_mistakes(grid: Grid, tables: dict[str, Table], guard: Guard) -> list[str]:
+def refuse_mistakes(grid: Grid, tables: dict[str, StoredTable], caller: Caller) -> list[str]:
     """Tries each function of a plugin that has no rows yet. Returns notices.
 
     A run is refused only if the function breaks its contract in every trial. If it fails in some
     cells, or raises an error of its own, the other rows are still worth computing.
     """
     mistakes, notices = [], []
-    for experiment, component in _own_components(grid, 1):
-        if not isinstance(component, Plugged) or _has_rows(experiment, component, tables):
+    for experiment, component in _user_components(grid, 1):
+        if not isinstance(component, UserComponent) or _has_rows(experiment, component, tables):
             continue
         failed = []
         for trial in _trials(experiment, component):
-            if not (tried := _attempt(trial, guard, thorough=False)).problem:
+            if not (tried := _attempt(trial, caller, thorough=False)).problem:
                 break
             failed.append(tried)
             if not tried.mistaken:
@@ -71,16 +71,16 @@ def refuse_mistakes(grid: Grid, tables: dict[str, Table], guard: Guard) -> list[
     return list(dict.fromkeys(notices))
 
 
-def _own_components(grid: Grid, variants: int) -> Iterator[tuple[Experiment, Component]]:
+def _user_components(grid: Grid, variants: int) -> Iterator[tuple[Experiment, Component]]:
     """Each function with a few choices of its options, and the first experiment that has it."""
     seen: dict[tuple[str, str], set[str]] = {}
     for experiment in grid.experiments:
         used = {part for product in experiment.cells.products for part in product.corner().parts}
         for each in experiment.components:
             labels = seen.setdefault((each.kind, each.name), set())
-            fresh = each.label not in labels and len(labels) < variants
-            if each.foreign and fresh and (each.kind not in KEYS or each in used):
-                labels.add(each.label)
+            fresh = each.stored_name not in labels and len(labels) < variants
+            if each.user_code and fresh and (each.kind not in KEYS or each in used):
+                labels.add(each.stored_name)
                 yield experiment, each
 
 
@@ -96,13 +96,13 @@ def _jobs_with(experiment: Experiment, component: Component) -> list[Job]:
     if isinstance(component, Metric):
         return [job for job in experiment.jobs if job.metric == component]
     # A built-in method comes first, since it will not be the one to fail.
-    return sorted(map(Job, experiment.methods), key=lambda job: (job.foreign, job.method.optimal))
+    return sorted(map(Job, experiment.methods), key=lambda job: (job.user_code, job.method.optimal))
 
 
-def _has_rows(experiment: Experiment, component: Component, tables: dict[str, Table]) -> bool:
+def _has_rows(experiment: Experiment, component: Component, tables: dict[str, StoredTable]) -> bool:
     ids = experiment.cells.ids[_cells_with(experiment, component)]
     stored = (
-        tables[job.table].coverage(experiment.seed, job.label).cells
+        tables[job.table].coverage(experiment.seed, job.stored_name).cells
         for job in _jobs_with(experiment, component)
     )
     return any(np.isin(cells, ids).any() for cells in stored)
@@ -126,10 +126,10 @@ def _trials(experiment: Experiment, component: Component) -> Iterator[Trial]:
         yield from (Trial(component, cell, experiment.seed, job) for job in jobs)
 
 
-def _attempt(trial: Trial, guard: Guard, thorough: bool) -> Tried:
+def _attempt(trial: Trial, caller: Caller, thorough: bool) -> Tried:
     name = f"{trial.component.kind} {trial.component.title}"
     try:
-        return guard(f"a trial of the {name}", run_trial, trial, thorough)
+        return caller(f"a trial of the {name}", run_trial, trial, thorough)
     except BadValue as error:
         return Tried(problem=f"{name} {error}")
 
@@ -139,8 +139,8 @@ def _where(cell: Cell) -> str:
 
 
 def _claims(grid: Grid) -> Iterator[Checked]:
-    for claim in grid.catalog.every(OwnClaim):
-        judged = (c for each in grid.experiments for c in each.claims if isinstance(c, OwnClaim))
+    for claim in grid.catalog.every(UserClaim):
+        judged = (c for each in grid.experiments for c in each.claims if isinstance(c, UserClaim))
         bounds = [b for each in judged if each.name == claim.name for b in each.bounds.values()]
         given = sum(int(np.count_nonzero(~np.isnan(each.values))) for each in bounds)
         total = sum(len(each.values) for each in bounds)

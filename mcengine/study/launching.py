@@ -14,12 +14,12 @@ from mcengine.cluster.log import lost_log_forgiven
 from mcengine.cluster.scheduler import Scheduler
 from mcengine.cluster.watch import Overdue, Watch
 from mcengine.engine.cell import Cell
+from mcengine.messages import plural
+from mcengine.store.folder import Folder
 from mcengine.study.console import Console, duration
-from mcengine.tasks.messages import plural
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.work.backlog import Backlog
-from mcengine.tasks.work.blocks import Block, Outcome
-from mcengine.tasks.work.writer import Writer
+from mcengine.tasks.backlog import Backlog
+from mcengine.tasks.blocks import Block, Outcome
+from mcengine.tasks.writer import Writer
 
 _MOST_KINDS_OF_WARNING = 200
 _MOST_CELLS = 3
@@ -46,12 +46,12 @@ class Launch:
         """What failed in an earlier round waits for the next run."""
         failed = frozenset(self._failed)
         for block in backlog.blocks():
-            if self._timeout and block.foreign:
+            if self._timeout and block.user_code:
                 block = replace(block, timeout=self._timeout)
             if not failed:
                 yield block
             elif kept := block.without(
-                [(block.cell.id, block.seed, job.label) in failed for job in block.jobs]
+                [(block.cell.id, block.seed, job.stored_name) in failed for job in block.jobs]
             ):
                 yield kept
 
@@ -101,7 +101,7 @@ class Launch:
     def _name(self, overdue: Overdue) -> None:
         """The same methods are named again only when a task has taken twice as long."""
         blocks = overdue.task.blocks
-        labels = dict.fromkeys(job.label or "separability" for b in blocks for job in b.jobs)
+        labels = dict.fromkeys(job.stored_name or "separability" for b in blocks for job in b.jobs)
         methods = " or ".join(labels)
         if overdue.seconds < 2 * self._named.get(methods, 0.0):
             return
@@ -125,7 +125,7 @@ def _cell_text(cell: Cell) -> str:
 def _rows_by_label(backlog: Backlog) -> Counter[str]:
     rows: Counter[str] = Counter()
     for experiment, missing in zip(backlog.experiments, backlog.missing, strict=True):
-        labels = (job.label for job in experiment.jobs)
+        labels = (job.stored_name for job in experiment.jobs)
         rows.update(dict(zip(labels, missing.sum(axis=1).tolist(), strict=True)))
     return rows
 

@@ -9,24 +9,24 @@ import numpy as np
 from mcengine.cluster.pool import usable_cores
 from mcengine.cluster.sandbox import Sandbox
 from mcengine.errors import BadValue
-from mcengine.study.checking import refuse_mistakes
-from mcengine.study.options import (
+from mcengine.grid.inputs import Caller, in_this_process
+from mcengine.grid.reading import Grid, read_grid
+from mcengine.messages import headline
+from mcengine.store.folder import Folder, fault_notices
+from mcengine.study.arguments import (
     TRIAL_SECONDS,
     GridSource,
     check_workers,
     memory_bytes,
     results_path,
 )
+from mcengine.study.checking import refuse_mistakes
 from mcengine.study.running import current_targets
-from mcengine.tasks.grid.inputs import Guard, in_this_process
-from mcengine.tasks.grid.reading import Grid, read_grid
-from mcengine.tasks.messages import headline
-from mcengine.tasks.store.folder import Folder, fault_notices
-from mcengine.tasks.work.advice import integration_advice
-from mcengine.tasks.work.backlog import Backlog
-from mcengine.tasks.work.blocks import Block
-from mcengine.tasks.work.forecast import check_memory, fallback_warnings
-from mcengine.tasks.work.worker import run_task
+from mcengine.tasks.advice import integration_advice
+from mcengine.tasks.backlog import Backlog
+from mcengine.tasks.blocks import Block
+from mcengine.tasks.forecast import check_memory, fallback_warnings
+from mcengine.tasks.worker import run_task
 
 _CALIBRATION_SECONDS = 4.0
 _LONGEST_TRIAL_SECONDS = 3.0
@@ -54,13 +54,13 @@ def plan(
 ) -> Plan:
     """`timeout` limits each trial of users' code, which runs in a process of its own."""
     check_workers(workers)
-    with Sandbox(timeout or TRIAL_SECONDS) as guard:
+    with Sandbox(timeout or TRIAL_SECONDS) as caller:
         folder = Folder(results_path(grid, out))
-        return _plan(read_grid(grid, folder, guard), folder, workers, memory, guard)
+        return _plan(read_grid(grid, folder, caller), folder, workers, memory, caller)
 
 
 def _plan(
-    parsed: Grid, folder: Folder, workers: int | None, memory: str | float, guard: Guard
+    parsed: Grid, folder: Folder, workers: int | None, memory: str | float, caller: Caller
 ) -> Plan:
     peak = check_memory(parsed, memory_bytes(memory))
     folder.manifest()
@@ -83,8 +83,8 @@ def _plan(
         )
     ]
     workers = workers or usable_cores()
-    notices += refuse_mistakes(parsed, tables, guard)
-    seconds, trials = 0.0, _Trials(guard)
+    notices += refuse_mistakes(parsed, tables, caller)
+    seconds, trials = 0.0, _Trials(caller)
     if backlog.rows_missing:
         seconds = _START_SECONDS + _core_seconds(backlog, trials) / workers
     notices += [f"{method} failed in a trial: {error}" for method, error in trials.errors.items()]
@@ -112,9 +112,9 @@ def _core_seconds(backlog: Backlog, trials: "_Trials") -> float:
 class _Trials:
     """Times blocks. `errors` gets the cause of each job that fails, hangs or crashes."""
 
-    def __init__(self, guard: Guard) -> None:
+    def __init__(self, caller: Caller) -> None:
         self.errors: dict[str, str] = {}
-        self._guard = guard
+        self._guard = caller
         self._warm: set[object] = set()
         self._stopped: set[object] = set()
 
@@ -123,7 +123,7 @@ class _Trials:
         kind = block.cell.model, block.cell.mechanism, block.jobs
         if block.seconds > _LONGEST_TRIAL_SECONDS or kind in self._stopped:
             return 1.0
-        call = self._guard if block.foreign else in_this_process
+        call = self._guard if block.user_code else in_this_process
         try:
             if kind not in self._warm:  # the first call pays for imports
                 self._warm.add(kind)
@@ -134,7 +134,7 @@ class _Trials:
         except BadValue as error:
             self._stopped.add(kind)
             self._warm.clear()
-            self.errors[" or ".join(job.label for job in block.jobs)] = f"it {error}"
+            self.errors[" or ".join(job.stored_name for job in block.jobs)] = f"it {error}"
             return 1.0
         self.errors.update({each.method: headline(each.error) for each in outcome.failures})
         return outcome.seconds[0] / block.seconds

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from mcengine.messages import headline, plural
 from mcengine.reports.analysis.verdicts import VERDICTS, verdict_counts
 from mcengine.reports.view.wording import heading, method_names, number
 from mcengine.study.analysis import Analysis
 from mcengine.study.checking import Checked
 from mcengine.study.console import duration
 from mcengine.study.planning import Plan
-from mcengine.tasks.messages import headline, plural
-from mcengine.tasks.work.forecast import size_text
+from mcengine.tasks.forecast import size_text
 
 _MOST_LINES = 30
 _MOST_CAUSES = 3

@@ -15,18 +15,18 @@ from mcengine.engine.block import Job
 from mcengine.engine.cell import cell_number
 from mcengine.engine.metrics.columns import COLUMN_BY_NAME
 from mcengine.errors import UsageError
+from mcengine.grid.experiment import Experiment
+from mcengine.grid.reading import stored_grid
 from mcengine.reports.analysis.precision import targets_of
-from mcengine.tasks.code.libraries import library_versions
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.grid.reading import stored_grid
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.store.parts import Part
-from mcengine.tasks.store.provenance import computing_runs, differences, this_run
-from mcengine.tasks.store.schema import MEASURED
-from mcengine.tasks.store.table import Table
-from mcengine.tasks.work.blocks import Block
-from mcengine.tasks.work.worker import run_task
-from mcengine.tasks.work.writer import unpack
+from mcengine.store.folder import Folder
+from mcengine.store.parts import Part
+from mcengine.store.provenance import computing_runs, differences, this_run
+from mcengine.store.schema import MEASURED
+from mcengine.store.table import StoredTable
+from mcengine.tasks.blocks import Block
+from mcengine.tasks.worker import run_task
+from mcengine.tasks.writer import unpack
+from mcengine.usercode.libraries import library_versions
 
 _TOLERANCE = 1e-7
 
@@ -85,20 +85,20 @@ def replay(
 
 
 def _located(
-    experiment: Experiment, tables: dict[str, Table], targets: Array
+    experiment: Experiment, tables: dict[str, StoredTable], targets: Array
 ) -> Iterator[tuple[Part, list[Job], list[Array]]]:
     """For each part: the jobs, and the positions, cells, jobs and repetitions of its rows."""
     for name in MEASURED:
         jobs = [job for job in experiment.jobs if job.table == name]
         jobs = [job for job in jobs if not job.metric or job.metric.repeatable]
-        labels, ids = [job.label for job in jobs], experiment.cells.ids
+        labels, ids = [job.stored_name for job in jobs], experiment.cells.ids
         if jobs:
             for part, *columns in tables[name].locate(experiment.seed, ids, labels, targets):
                 yield part, jobs, columns
 
 
 def _named(
-    experiments: list[Experiment], tables: dict[str, Table], cell: str, repetition: int
+    experiments: list[Experiment], tables: dict[str, StoredTable], cell: str, repetition: int
 ) -> Iterator[_Pick]:
     try:
         number = cell_number(cell.strip())
@@ -114,7 +114,9 @@ def _named(
                     yield _Pick(experiment, part, row, position, jobs[job], repetition)
 
 
-def _sample(experiments: list[Experiment], tables: dict[str, Table], size: int) -> list[_Pick]:
+def _sample(
+    experiments: list[Experiment], tables: dict[str, StoredTable], size: int
+) -> list[_Pick]:
     """Uniform over the rows: those with the smallest of one random number each."""
     rng = np.random.default_rng()
     best: list[tuple[float, _Pick]] = []
@@ -138,7 +140,7 @@ def _differences(pick: _Pick, stored: dict[str, Any]) -> list[str]:
     experiment, one = pick.experiment, range(pick.repetition, pick.repetition + 1)
     block = Block(experiment.cells[pick.cell], experiment.seed, (pick.job,), one, (one,), 0.0)
     outcome = run_task([block])
-    key = f"cell {block.cell.id}, {pick.job.label or experiment.measure}"
+    key = f"cell {block.cell.id}, {pick.job.stored_name or experiment.measure}"
     key += f", repetition {pick.repetition}"
     if outcome.failures:
         return [f"{key}: now fails with {outcome.failures[0].error}"]

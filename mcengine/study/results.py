@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from mcengine.errors import UsageError
+from mcengine.grid.experiment import Experiment
+from mcengine.messages import nearest
 from mcengine.reports.analysis import frames
 from mcengine.reports.analysis.precision import targets_of
 from mcengine.reports.analysis.rows import asked_rows
@@ -18,11 +20,9 @@ from mcengine.reports.tables.table import Table
 from mcengine.reports.view.dimensions import Selection
 from mcengine.reports.view.filters import as_list, named, one_name, read_key, read_metric, select
 from mcengine.reports.view.wording import method_names
+from mcengine.store.schema import METRICS, SCHEMAS
 from mcengine.study.analysis import Analysis
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.messages import nearest
-from mcengine.tasks.store.schema import METRICS, SCHEMAS
-from mcengine.tasks.work.backlog import Backlog
+from mcengine.tasks.backlog import Backlog
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -251,7 +251,7 @@ class Study:
         --------
         >>> study.plot(x="n", y="excess_risk").savefig("figure.pdf")
         """
-        from mcengine.study.showing import line_figure
+        from mcengine.study.figures import line_figure
 
         summary, selection = self._view(experiment, filters, x, color, facet)
         checks = [check for check in self._analysis.checks if check.summary is summary]
@@ -280,7 +280,7 @@ class Study:
         --------
         >>> study.plot_winners(x="n").savefig("winners.pdf")
         """
-        from mcengine.study.showing import winner_figure
+        from mcengine.study.figures import winner_figure
 
         summary, selection = self._view(experiment, filters)
         return winner_figure(summary, selection, _judging(summary, metric), [x, y], width)
@@ -341,7 +341,9 @@ def _position(experiment: Experiment, name: str) -> int | None:
     found = named(experiment, experiment.methods, name, families=False)
     if len(found) > 1:
         methods = (experiment.methods[i] for i in found)
-        choices = (f"{each.label} {getattr(each, 'params_text', '')}".strip() for each in methods)
+        choices = (
+            f"{each.stored_name} {getattr(each, 'params_text', '')}".strip() for each in methods
+        )
         raise UsageError(f"{name} could be {' or '.join(choices)}.")
     return found[0] if found else None
 

@@ -12,11 +12,15 @@ from mcengine.cluster.backends import open_executor
 from mcengine.cluster.pool import usable_cores
 from mcengine.cluster.sandbox import Sandbox
 from mcengine.engine.arrays import Array
+from mcengine.grid.cell_file import CELL_FILE, write_cell_file
+from mcengine.grid.inputs import Caller, in_this_process
+from mcengine.grid.reading import Grid, read_grid
+from mcengine.messages import plural, warning_lines
+from mcengine.store.folder import Folder
+from mcengine.store.provenance import computing_runs, splices, this_run
+from mcengine.store.table import StoredTable
 from mcengine.study.analysis import Analysis
-from mcengine.study.checking import refuse_mistakes
-from mcengine.study.console import Console
-from mcengine.study.launching import Launch, safe_from_hangups
-from mcengine.study.options import (
+from mcengine.study.arguments import (
     TRIAL_SECONDS,
     GridSource,
     check_timeout,
@@ -24,19 +28,15 @@ from mcengine.study.options import (
     memory_bytes,
     results_path,
 )
+from mcengine.study.checking import refuse_mistakes
+from mcengine.study.console import Console
+from mcengine.study.launching import Launch, safe_from_hangups
 from mcengine.study.results import Study
-from mcengine.tasks.code.calls import refuse_inside_users_code
-from mcengine.tasks.code.libraries import library_versions
-from mcengine.tasks.grid.cell_file import CELL_FILE, write_cell_file
-from mcengine.tasks.grid.inputs import Guard, in_this_process
-from mcengine.tasks.grid.reading import Grid, read_grid
-from mcengine.tasks.messages import plural, warning_lines
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.store.provenance import computing_runs, splices, this_run
-from mcengine.tasks.store.table import Table
-from mcengine.tasks.work.advice import integration_advice, long_run_warning
-from mcengine.tasks.work.backlog import Backlog
-from mcengine.tasks.work.forecast import check_memory, fallback_warnings
+from mcengine.tasks.advice import integration_advice, long_run_warning
+from mcengine.tasks.backlog import Backlog
+from mcengine.tasks.forecast import check_memory, fallback_warnings
+from mcengine.usercode.calls import refuse_inside_users_code
+from mcengine.usercode.libraries import library_versions
 
 _FIRST_TRIAL_SECONDS = 10.0
 
@@ -107,11 +107,11 @@ def execute(
     # Users' code that hangs must not keep the built-in methods from running.
     patience = max(timeout or 0.0, TRIAL_SECONDS)
     with Sandbox(patience, console.notice, 0.0 if timeout else math.inf) as sandbox:
-        guard: Guard = in_this_process if workers == 1 and timeout is None else sandbox
-        parsed = read_grid(grid, folder, guard)
+        caller: Caller = in_this_process if workers == 1 and timeout is None else sandbox
+        parsed = read_grid(grid, folder, caller)
         check_memory(parsed, budget)
         sandbox.seconds = _FIRST_TRIAL_SECONDS
-        tried = refuse_mistakes(parsed, folder.tables(), guard) if parsed.inputs.codes else []
+        tried = refuse_mistakes(parsed, folder.tables(), caller) if parsed.inputs.codes else []
     for notice in dict.fromkeys(
         [*parsed.notices(), *fallback_warnings(parsed), *integration_advice(parsed), *tried]
     ):
@@ -166,7 +166,7 @@ def _record_warnings(folder: Folder, launch: Launch) -> None:
         folder.add_to_run({"warnings": [[*key, count] for key, count in launch.warnings.items()]})
 
 
-def current_targets(grid: Grid, tables: dict[str, Table], doublings: int) -> list[Array]:
+def current_targets(grid: Grid, tables: dict[str, StoredTable], doublings: int) -> list[Array]:
     targets = []
     for experiment in grid.experiments:
         if experiment.precision:

@@ -1,1 +1,1 @@
-"""From a grid file to cells, to blocks of repetitions, to stored rows."""
+"""Blocks of work: what they cost, which are missing, and how they are computed."""

@@ -12,7 +12,7 @@ from mcengine.cluster.scheduler import Scheduler
 from mcengine.engine.block import Job
 from mcengine.engine.methods.bayes import Bayes
 from mcengine.engine.methods.lda import LDA
-from mcengine.tasks.work.blocks import Block, Outcome
+from mcengine.tasks.blocks import Block, Outcome
 from tests.support.kernels import cell_of
 
 
@@ -76,7 +76,9 @@ def test_every_row_is_settled_exactly_once(seed, loss):
     def deliver(outcome, rows):
         counted.append(rows)
         for block in outcome.rows:
-            done.update((block.cell.id, m.label, r) for m in block.jobs for r in block.wanted[0])
+            done.update(
+                (block.cell.id, m.stored_name, r) for m in block.jobs for r in block.wanted[0]
+            )
         for failure in outcome.failures:
             failed.update((failure.cell, failure.method, r) for r in failure.repetitions)
 

@@ -7,14 +7,14 @@ from itertools import count
 import pytest
 
 from mcengine.cluster import watch as watch_module
-from mcengine.cluster.executor import Executor, Task
+from mcengine.cluster.executor import Executor
 from mcengine.cluster.scheduler import Scheduler
 from mcengine.cluster.watch import Watch
 from mcengine.engine.block import Job
 from mcengine.engine.methods.bayes import Bayes
 from mcengine.engine.methods.lda import LDA
 from mcengine.study.console import Console
-from mcengine.tasks.work.blocks import Block, Outcome
+from mcengine.tasks.blocks import Block, Outcome, Task
 from tests.support.kernels import cell_of
 from tests.support.runs import run_here, stored
 
@@ -67,7 +67,7 @@ def blocks_of(job, number, seconds, d=5):
 )
 def test_the_time_left_follows_the_measured_cost(blocks):
     executor, said = Timed(), []
-    rows = {job.label: sum(job in block.jobs for block in blocks) for job in (FAST, SLOW)}
+    rows = {job.stored_name: sum(job in block.jobs for block in blocks) for job in (FAST, SLOW)}
     watch = Watch(executor, rows, sum(block.seconds for block in blocks), lambda: executor.now)
 
     def tick():

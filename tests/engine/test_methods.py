@@ -15,8 +15,8 @@ from mcengine.engine.populations.base import Sample
 from mcengine.engine.problem import Problem
 from mcengine.engine.rules import Rule
 from mcengine.engine.training import GivenSamples, Truth, draw_training
-from mcengine.tasks.grid.catalog import Catalog
-from mcengine.tasks.work.forecast import expected_fallback
+from mcengine.grid.catalog import Catalog
+from mcengine.tasks.forecast import expected_fallback
 from tests.support.kernels import cell_of, errors_from, rows_of
 
 VARIANTS = [
@@ -41,7 +41,7 @@ CELLS = [
 ]
 
 
-@pytest.mark.parametrize("method", EVERY_METHOD, ids=lambda method: method.label)
+@pytest.mark.parametrize("method", EVERY_METHOD, ids=lambda method: method.stored_name)
 def test_every_method_keeps_the_contract(method):
     for keys in CELLS:
         problem = Problem(cell_of(n_test=400, **keys), 0)
@@ -64,7 +64,7 @@ def test_every_method_keeps_the_contract(method):
 
 def served(methods, cells):
     return [
-        pytest.param(method, keys, id=f"{method.label}-{number}")
+        pytest.param(method, keys, id=f"{method.stored_name}-{number}")
         for method in methods
         for number, keys in enumerate(cells)
         if not method.refusal(cell_of(**keys))

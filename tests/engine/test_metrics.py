@@ -19,7 +19,7 @@ from mcengine.engine.models.gaussian import Gaussian
 from mcengine.engine.problem import Problem
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.training import draw_training
-from mcengine.tasks.grid.catalog import Catalog
+from mcengine.grid.catalog import Catalog
 from tests.support.kernels import cell_of, errors_from, rows_to_test_on
 from tests.support.runs import cli, run_here
 

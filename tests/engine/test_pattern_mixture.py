@@ -11,7 +11,7 @@ from mcengine.engine.methods.split_lda import SplitLDA
 from mcengine.engine.models.pattern_mixture import ShiftedByPattern
 from mcengine.engine.patterns import all_masks
 from mcengine.errors import UsageError
-from mcengine.tasks.grid.reading import read_grid
+from mcengine.grid.reading import read_grid
 from tests.support.kernels import errors_apart, errors_from, rows_of
 from tests.support.runs import run_here
 

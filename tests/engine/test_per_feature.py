@@ -13,7 +13,7 @@ from mcengine.engine.methods.bayes import Bayes
 from mcengine.engine.methods.lda import LDA
 from mcengine.engine.patterns import all_masks
 from mcengine.errors import UsageError
-from mcengine.tasks.grid.reading import read_grid
+from mcengine.grid.reading import read_grid
 from tests.support.kernels import errors_apart, rows_of
 from tests.support.runs import run_here
 
@@ -87,7 +87,7 @@ def test_a_grid_takes_eta_from_the_rates(tmp_path):
 
 
 def test_long_lists_of_rates_have_short_labels_that_tell_them_apart():
-    first, second = (PerFeature((0.1,) * 999 + (last,)).label for last in (0.2, 0.3))
+    first, second = (PerFeature((0.1,) * 999 + (last,)).stored_name for last in (0.2, 0.3))
     assert first != second
     assert len(first) < 80
 

@@ -8,8 +8,8 @@ import time
 import numpy as np
 import pytest
 
-from mcengine.tasks.code import helpers
-from mcengine.tasks.code.files import Code
+from mcengine.usercode import helpers
+from mcengine.usercode.files import Code
 from tests.support.plugins import CENTROIDS, HEADER, KEYS, run_plugin
 from tests.support.runs import run_here
 
@@ -90,7 +90,7 @@ def test_a_default_that_is_read_at_import_counts(tmp_path, monkeypatch):
     risks = []
     for sign in ("1", "-1"):
         monkeypatch.setenv("SIGN", sign)
-        monkeypatch.setattr("mcengine.tasks.code.files._UNPACKED", {})
+        monkeypatch.setattr("mcengine.usercode.files._UNPACKED", {})
         risks.append(run_plugin(tmp_path, "import os" + source, methods="centroids").rows().risk)
     np.testing.assert_allclose(risks[0] + risks[1], 1)
 

@@ -12,9 +12,9 @@ import pytest
 
 import mcengine
 from mcengine.engine.methods.lda import LDA
+from mcengine.grid import catalog
 from mcengine.study.planning import plan
 from mcengine.study.replaying import replay
-from mcengine.tasks.grid import catalog
 from tests.support.plugins import CENTROIDS, HEADER, KEYS, plugin_grid, run_plugin, without_hash
 from tests.support.runs import ROOT, assert_same_bits, run_here, stored, write_grid
 

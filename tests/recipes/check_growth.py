@@ -7,10 +7,10 @@ import time
 
 import pytest
 
+from mcengine.grid.reading import read_grid
+from mcengine.store.folder import Folder
 from mcengine.study.running import current_targets
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.store.folder import Folder
-from mcengine.tasks.work.backlog import Backlog
+from mcengine.tasks.backlog import Backlog
 from tests.support.ray_cluster import running_cluster
 from tests.support.runs import ROOT, assert_same_bits, start, wait_until
 

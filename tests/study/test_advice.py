@@ -3,10 +3,10 @@
 import pytest
 
 import mcengine
+from mcengine.grid.reading import read_grid
 from mcengine.study import running
 from mcengine.study.planning import plan
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.work.advice import integration_advice, long_run_warning
+from mcengine.tasks.advice import integration_advice, long_run_warning
 
 GRID = {"methods": ["lda"], "d": 20, "n": 50, "eta": 0.3, "separation": 3, "repetitions": 2}
 AR1 = {"covariance": "ar1", "correlation": 0.5}

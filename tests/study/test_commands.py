@@ -13,9 +13,9 @@ from click.testing import CliRunner
 from mcengine.cli import EXAMPLES, main
 from mcengine.engine.block import Job
 from mcengine.engine.methods.lda import LDA
+from mcengine.grid.reading import read_grid
 from mcengine.study.planning import plan
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.work.blocks import Block
+from mcengine.tasks.blocks import Block
 from tests.support.kernels import cell_of
 from tests.support.runs import ROOT, cli, run_here, stored, write_grid
 
@@ -118,8 +118,8 @@ def test_the_planned_peak_covers_the_measured_one(tmp_path, keys):
     grid = write_grid(tmp_path, GRID | {"repetitions": 1, "patterns": 2} | keys)
     # The kernel's high-water mark of this very process; getrusage would carry over the parent's.
     script = (
-        "import sys; from mcengine.tasks.grid.reading import read_grid\n"
-        "from mcengine.tasks.work.forecast import check_memory\n"
+        "import sys; from mcengine.grid.reading import read_grid\n"
+        "from mcengine.tasks.forecast import check_memory\n"
         "import mcengine; mcengine.run(sys.argv[1], sys.argv[2], workers=1, report=False)\n"
         "peak = next(line for line in open('/proc/self/status') if 'VmHWM' in line)\n"
         "print(check_memory(read_grid(sys.argv[1]), 1e12), 1024 * int(peak.split()[1]))"

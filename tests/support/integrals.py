@@ -5,7 +5,7 @@ import pandas as pd
 
 from mcengine.engine.block import compute
 from mcengine.engine.problem import Problem
-from mcengine.tasks.grid.reading import read_grid
+from mcengine.grid.reading import read_grid
 
 USUAL = {"n": 400, "eta": 0.3, "separation": 2.5, "prior": 0.35, "evaluation": "integrate"}
 AR1 = {"covariance": "ar1", "correlation": 0.6, "signs": "alternating"}

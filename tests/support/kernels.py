@@ -10,7 +10,7 @@ from mcengine.engine.cell import Cell
 from mcengine.engine.populations.base import concatenate
 from mcengine.engine.problem import Problem
 from mcengine.engine.streams import Purpose
-from mcengine.tasks.grid.catalog import Catalog
+from mcengine.grid.catalog import Catalog
 
 
 def cell_of(d, model="gaussian", mechanism="mcar", eta=0.0, **keys):

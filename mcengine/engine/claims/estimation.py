@@ -38,7 +38,7 @@ class Estimation(_OnEstimation):
         return method.name == "lda"
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
-        plain = method.label == method.name
+        plain = method.stored_name == method.name
         return balanced_mcar(cells) | {"lda with the known covariance and no impute": plain}
 
     def bound(self, cells: CellTable, rows: Array, method: Method) -> Array:
@@ -67,7 +67,7 @@ class SparseEstimation(_OnEstimation):
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return balanced_mcar(cells) | {
-            "sparse_lda with its default options": method.label == method.name,
+            "sparse_lda with its default options": method.stored_name == method.name,
             "covariance = identity": cells.equals("covariance", "identity"),
             "offset = 0": cells.equals("offset", 0.0),
         }

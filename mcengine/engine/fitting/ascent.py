@@ -22,32 +22,32 @@ _ROUNDING = 1e-11
 
 
 @dataclass(frozen=True)
-class Summit:
+class Result:
     point: Array
     converged: bool
     updates: int
 
 
-def ascend(update: Update, start: Array, tolerance: float, most: int = MOST_UPDATES) -> Summit:
+def maximise(update: Update, start: Array, tolerance: float, most: int = MOST_UPDATES) -> Result:
     """It stops when no entry would move by more than tolerance·max(1, its size)."""
-    point, (height, target) = start, update(start)
+    point, (objective, target) = start, update(start)
     targets, steps, length = [target], [target - point], 1.0
     for updates in range(1, most):
         if (np.abs(steps[-1]) <= tolerance * np.maximum(np.abs(point), 1)).all():
-            return Summit(point, True, updates)
+            return Result(point, True, updates)
         trial = _jump(targets, steps) if len(steps) > 1 else point + length * steps[-1]
         try:
             reached, target = update(trial)
         except np.linalg.LinAlgError:
             reached = -np.inf
-        if reached >= height - _ROUNDING * (1 + abs(height)):
-            point, height, length = trial, reached, min(2 * length, 1.0)
+        if reached >= objective - _ROUNDING * (1 + abs(objective)):
+            point, objective, length = trial, reached, min(2 * length, 1.0)
             targets, steps = [*targets[-_MEMORY:], target], [*steps[-_MEMORY:], target - point]
         elif len(steps) > 1:
             targets, steps = targets[-1:], steps[-1:]
         else:
             length /= 4
-    return Summit(point, False, most)
+    return Result(point, False, most)
 
 
 def _jump(targets: list[Array], steps: list[Array]) -> Array:

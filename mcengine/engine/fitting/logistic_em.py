@@ -19,7 +19,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from mcengine.engine.arrays import Array, slices
-from mcengine.engine.fitting.ascent import MOST_UPDATES, ascend
+from mcengine.engine.fitting.ascent import MOST_UPDATES, maximise
 from mcengine.engine.fitting.conditional import GapLayout
 from mcengine.engine.fitting.normal_em import TOLERANCE, RidgePrior, fit_normal_classes
 from mcengine.engine.fitting.units import Units
@@ -69,11 +69,11 @@ def fit_normal_logistic(
     d, scale = z.shape[1], units.scale[units.varies]
     likelihood = _Likelihood(z, seen, positive, weights, ridge / scale**2)
     start = np.concatenate([np.zeros(d), [log_odds], np.zeros(d), np.eye(d).ravel()])
-    summit, earlier = ascend(likelihood.update, start, tolerance, _MOST_SCORING_STEPS), 0
-    if not summit.converged:
-        newton, earlier = partial(likelihood.update, newton=True), summit.updates
-        summit = ascend(newton, summit.point, tolerance, MOST_UPDATES - earlier)
-    fit, mean, covariance = likelihood.unpack(summit.point)
+    result, earlier = maximise(likelihood.update, start, tolerance, _MOST_SCORING_STEPS), 0
+    if not result.converged:
+        newton, earlier = partial(likelihood.update, newton=True), result.updates
+        result = maximise(newton, result.point, tolerance, MOST_UPDATES - earlier)
+    fit, mean, covariance = likelihood.unpack(result.point)
     coefficients = np.zeros(x.shape[1])
     coefficients[units.varies] = fit[:d] / scale
     return LogisticFit(
@@ -81,8 +81,8 @@ def fit_normal_logistic(
         float(fit[d] - coefficients @ units.centre),
         units.means(mean[None])[0],
         units.covariance(covariance),
-        summit.converged,
-        earlier + summit.updates,
+        result.converged,
+        earlier + result.updates,
     )
 
 
@@ -133,10 +133,10 @@ class _Likelihood:
         scatter = given.spread + (tilted.T * weights) @ tilted
         scatter += (given.pulls.T * (weights * (second - first**2))) @ given.pulls
         scatter -= self.prior.total * np.outer(shift, shift)
-        height = given.log_likelihood + self.prior.log_density(given)
-        height += labels - self.penalty @ fit**2 / 2
+        objective = given.log_likelihood + self.prior.log_density(given)
+        objective += labels - self.penalty @ fit**2 / 2
         following = [fit + step, mean + shift, self.prior.covariance(scatter).ravel()]
-        return height, np.concatenate(following)
+        return objective, np.concatenate(following)
 
 
 def _uphill(information: Array, slope: Array) -> Array:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.engine.arrays import Array, ratio
-from mcengine.engine.fitting.ascent import ascend
+from mcengine.engine.fitting.ascent import maximise
 from mcengine.engine.fitting.conditional import Completion, GapLayout
 from mcengine.engine.fitting.units import Units
 
@@ -94,12 +94,12 @@ def fit_normal_classes(
         following = np.append(means + shifts, prior.covariance(scatter + given.spread))
         return given.log_likelihood + prior.log_density(given), following
 
-    summit = ascend(update, np.append(np.zeros(classes * d), np.eye(d)), tolerance)
-    means, covariance = unpack(summit.point)
+    result = maximise(update, np.append(np.zeros(classes * d), np.eye(d)), tolerance)
+    means, covariance = unpack(result.point)
     return NormalFit(
         units.means(first_means + within * means),
         units.covariance(covariance * np.outer(within, within)),
         prior.rows,
-        summit.converged,
-        summit.updates,
+        result.converged,
+        result.updates,
     )

@@ -104,7 +104,7 @@ def gaps_of(cell: Cell, population: Population) -> Gaps:
 def listed_patterns(cell: Cell, population: Population) -> tuple[Array, Array] | None:
     """All patterns (P, d) and their probabilities, if the gaps are blind, known and few."""
     mechanism = cell.mechanism
-    if mechanism is None or mechanism.foreign or not (mechanism.blind or is_trivial(cell)):
+    if mechanism is None or mechanism.user_code or not (mechanism.blind or is_trivial(cell)):
         return None
     gaps = gaps_of(cell, population)
     if not isinstance(gaps, KnownGaps) or (masks := gaps.enumerate()) is None:

@@ -59,7 +59,7 @@ class Method(Component, ABC):
             "hours, and the limit is one hour. Lower d or n, or choose a cheaper method"
         )
 
-    def told(self, cell: Cell) -> tuple[str, ...]:
+    def oracle_inputs(self, cell: Cell) -> tuple[str, ...]:
         """The true values that it is handed, such as Σ, and that real data would not come with."""
         return ()
 

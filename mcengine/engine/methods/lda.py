@@ -34,7 +34,7 @@ class UsesCovariance(Method):
         unknown = self.covariance_estimate == "known" and not has_truth
         return "estimated" if unknown else self.covariance_estimate
 
-    def told(self, cell: Cell) -> tuple[str, ...]:
+    def oracle_inputs(self, cell: Cell) -> tuple[str, ...]:
         known = self.estimate(cell.model.outline(cell).gaussian_classes) == "known"
         return ("Σ",) if known else ()
 
@@ -44,8 +44,8 @@ class UsesCovariance(Method):
 
 @dataclass(frozen=True)
 class FromClassMeans(UsesCovariance):
-    def told(self, cell: Cell) -> tuple[str, ...]:
-        return ("Σ", "prior") if super().told(cell) else ()
+    def oracle_inputs(self, cell: Cell) -> tuple[str, ...]:
+        return ("Σ", "prior") if super().oracle_inputs(cell) else ()
 
     def needs(self, cell: Cell) -> Needs:
         return Needs.ROWS if self.holds_matrix(cell) else Needs.MOMENTS

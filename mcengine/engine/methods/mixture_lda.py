@@ -29,7 +29,7 @@ class MixtureLDA(Method):
             return None
         return f"it needs the true Σ within a class, and the model {cell.model.name} has none"
 
-    def told(self, cell: Cell) -> tuple[str, ...]:
+    def oracle_inputs(self, cell: Cell) -> tuple[str, ...]:
         return ("Σ",)
 
     def fit(self, training: Training) -> Sequence[PatternTable]:

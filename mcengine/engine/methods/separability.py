@@ -16,7 +16,7 @@ class Separability(Method):
     measure = "separability"
 
     @property
-    def label(self) -> str:
+    def stored_name(self) -> str:
         """Its table has no column for a method."""
         return ""
 

@@ -79,7 +79,7 @@ class Quantity(Component):
     @property
     def meaning(self) -> str:
         """A sentence for a reader who has not met it before."""
-        if self.foreign:
+        if self.user_code:
             return self.description
         plain = self.description == self.heading
         return "" if plain else f"For each fitted rule, this is {self.description}."

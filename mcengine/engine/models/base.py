@@ -57,7 +57,7 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Portrait:
+class ModelSummary:
     """What a model says of itself in the report: cautions, and tables."""
 
     notes: Sequence[str] = ()
@@ -89,8 +89,8 @@ class Model(Component, ABC):
         return None
 
     @property
-    def portrait(self) -> Portrait:
-        return Portrait()
+    def summary(self) -> ModelSummary:
+        return ModelSummary()
 
     @abstractmethod
     def population(self, cell: Cell, stream: Stream) -> Population:

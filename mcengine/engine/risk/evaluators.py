@@ -11,10 +11,10 @@ from mcengine.engine.risk import (
     by_pattern,
     by_transform,
     mixtures,
+    mnar,
     probing,
     sampled_rows,
     separability,
-    under_own_value,
     weighted,
 )
 from mcengine.engine.risk.bayes import integrated_bayes
@@ -28,7 +28,7 @@ _INTEGRALS: tuple[Evaluator, ...] = (
     by_transform.independent_entries,
     partial(by_pattern.known_bayes, bayes_of=integrated_bayes),
     by_pattern.all_patterns,
-    under_own_value.fixed_weights,
+    mnar.fixed_weights,
     weighted.weighted_patterns,
     partial(by_pattern.fitted_patterns, bayes_of=integrated_bayes),
     partial(by_pattern.sampled_masks, bayes_of=integrated_bayes),

@@ -9,11 +9,11 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.bayes import BayesRisk
 from mcengine.engine.risk.fit import Fit, Scored, by_repetition
+from mcengine.engine.risk.mar import sum_law
 from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
 from mcengine.engine.risk.measurement import Measurement
-from mcengine.engine.risk.under_own_value import own_value_law
-from mcengine.engine.risk.under_sum import sum_law
-from mcengine.engine.risk.under_tilt import tilted_law
+from mcengine.engine.risk.mnar import own_value_law
+from mcengine.engine.risk.tilted_masks import tilted_law
 from mcengine.engine.rules import LinearRule, PatternTable, TruePosterior
 from mcengine.engine.streams import Purpose
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from mcengine.engine.arrays import SMALLEST_RISK, Array
 from mcengine.engine.metrics.base import Evidence, Metric, Quantity
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.store.schema import EVALUATORS
+from mcengine.store.schema import EVALUATORS
 
 EXACT, PATTERNS, TEST_SET = range(len(EVALUATORS))
 
@@ -19,8 +19,11 @@ def _settled_guess(experiment: Experiment) -> Array:
     cells, methods = experiment.cells, experiment.methods
     if not (cells.calibrated_eta == 1).any():
         return np.broadcast_to(False, (len(cells), len(methods)))
-    told = [[m.optimal or bool(m.told(each.corner())) for m in methods] for each in cells.products]
-    balanced = cells.equals("prior", 0.5, None) & ~cells.by_product(lambda p: p.model.foreign)
+    told = [
+        [m.optimal or bool(m.oracle_inputs(each.corner())) for m in methods]
+        for each in cells.products
+    ]
+    balanced = cells.equals("prior", 0.5, None) & ~cells.by_product(lambda p: p.model.user_code)
     settled: Array = np.repeat(told, cells.sizes, axis=0) | balanced[:, None]
     return settled
 

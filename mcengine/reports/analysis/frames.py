@@ -13,13 +13,13 @@ import pyarrow.parquet as pq
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import KEYS, cell_name
 from mcengine.engine.metrics.base import Quantity
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.reports.analysis.options import OptionColumns
+from mcengine.reports.analysis.option_columns import OptionColumns
 from mcengine.reports.analysis.standings import contests
 from mcengine.reports.analysis.summary import Difference, Summary
 from mcengine.reports.analysis.verdicts import VERDICTS, Check
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.store.schema import schema_of
+from mcengine.store.schema import schema_of
 
 _ROWS_AT_ONCE = 1 << 15
 _FORMULA_START = r"^(\s*[=+\-@])"
@@ -108,7 +108,7 @@ def summary_pieces(summary: Summary) -> Iterator[pa.Table]:
     experiment = summary.experiment
     for cells in slices(len(experiment.cells), 1, _ROWS_AT_ONCE):
         shared = _cell_columns(experiment, np.arange(cells.start, cells.stop))
-        for method, label in enumerate(experiment.labels):
+        for method, label in enumerate(experiment.stored_methods):
             for number, metric in enumerate(summary.findings | summary.metric_failures):
                 finding = summary.finding(metric)[cells, method]
                 failures = summary.failures_of(metric)[cells, method]
@@ -141,7 +141,7 @@ def claim_pieces(check: Check) -> Iterator[pa.Table]:
         rows = concerned[part]
         low, high = whole[rows].interval()
         own = {
-            "method": experiment.labels[check.method] or None,
+            "method": experiment.stored_methods[check.method] or None,
             "claim": check.claim.name,
             "value": whole.mean[rows],
             "low": low,
@@ -164,8 +164,8 @@ def difference_table(
     experiment, estimate = summary.experiment, difference.estimate
     low, high = difference_interval(estimate, experiment.quantities[metric])
     own = {
-        "first": experiment.labels[pair[0]],
-        "second": experiment.labels[pair[1]],
+        "first": experiment.stored_methods[pair[0]],
+        "second": experiment.stored_methods[pair[1]],
         "metric": _metric_column(metric, difference.on_excess),
         "difference": estimate.mean,
         "se": estimate.se,
@@ -186,7 +186,7 @@ def ranking_pieces(
 ) -> Iterator[pa.Table]:
     """For the chosen cells, each from its leader down."""
     experiment = summary.experiment
-    labels = pa.array([experiment.labels[index] for index in methods], _TEXT)
+    labels = pa.array([experiment.stored_methods[index] for index in methods], _TEXT)
     for cells, on_excess, contest in contests(summary, metric, methods):
         wanted = np.isin(np.arange(cells.start, cells.stop), chosen)
         rows, columns = np.nonzero((contest.rank > 0) & wanted[:, None])

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.engine.arrays import Array
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.stored import stored_values
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.store.table import Table
+from mcengine.store.table import StoredTable
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def precise_enough(finding: Finding, precision: float) -> Array:
     return narrow | finding.underflow
 
 
-def targets_of(experiment: Experiment, table: Table, most_doublings: int = 64) -> Targets:
+def targets_of(experiment: Experiment, table: StoredTable, most_doublings: int = 64) -> Targets:
     count = len(experiment.cells)
     targets = Targets(np.full(count, experiment.repetitions), np.zeros(count, bool))
     if not experiment.precision or not most_doublings:

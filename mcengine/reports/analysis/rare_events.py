@@ -9,9 +9,9 @@ import numpy as np
 
 from mcengine.engine.arrays import SMALLEST_RISK, Array
 from mcengine.engine.mechanisms.base import Mechanism
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import EXACT, PATTERNS, TEST_SET
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.tasks.grid.experiment import Experiment
 
 _WIDEST_SPREAD = 3.0
 _WIDEST_WEIGHTED_SPREAD = 2.3
@@ -113,7 +113,7 @@ def _rare_masks(
     gaps = estimates["risk"].count * patterns * coordinates * np.minimum(eta, 1 - eta)
     of_bayes = missed("bayes_risk") | (sampled & count_varies & (gaps < _FEWEST_EVENTS))
     # There the Bayes risk is a sum, whatever the rule needs.
-    built_in = cells.by_product(lambda each: not each.corner().foreign)
+    built_in = cells.by_product(lambda each: not each.corner().user_code)
     of_bayes &= ~((cells.equals("covariance", "identity") & built_in)[:, None] & ~np.isnan(s))
     # There it is an integral wherever the repetitions agree on it.
     integral = integrated & (independent | where(lambda each: each.entrywise))

@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.metrics.base import Metric
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.precision import targets_of
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.store.schema import SCHEMAS
-from mcengine.tasks.store.table import Table
+from mcengine.store.schema import SCHEMAS
+from mcengine.store.table import StoredTable
 
 _KEY = ["seed", "cell", "method", "repetition"]
 
 
-def asked_rows(experiments: Sequence[Experiment], tables: dict[str, Table]) -> pa.Table:
+def asked_rows(experiments: Sequence[Experiment], tables: dict[str, StoredTable]) -> pa.Table:
     """Each row once, by cell, method and repetition, with a column for each further metric."""
     targets = [targets_of(each, tables[each.measure]).repetitions for each in experiments]
     rows = _collect(experiments, targets, tables, None)
@@ -32,7 +32,7 @@ def asked_rows(experiments: Sequence[Experiment], tables: dict[str, Table]) -> p
 def _collect(
     experiments: Sequence[Experiment],
     targets: Sequence[Array],
-    tables: dict[str, Table],
+    tables: dict[str, StoredTable],
     metric: Metric | None,
 ) -> pa.Table:
     names = ["metrics" if metric else each.measure for each in experiments]
@@ -40,7 +40,7 @@ def _collect(
     taken: dict[Path, Array] = {}
     keys = [np.zeros((4, 0), np.int64)]
     for number, each in enumerate(experiments):
-        table, labels = tables[names[number]], each.job_labels(metric)
+        table, labels = tables[names[number]], each.job_names(metric)
         for part, rows, *place in table.locate(each.seed, each.cells.ids, labels, targets[number]):
             used = taken.setdefault(part.path, np.zeros(part.runs.lengths.sum(), bool))
             fresh, used[rows] = ~used[rows], True

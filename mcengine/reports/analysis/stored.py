@@ -12,16 +12,16 @@ import pyarrow.compute as pc
 
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.metrics.base import Metric
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.store.schema import EVALUATORS
-from mcengine.tasks.store.table import Table
+from mcengine.grid.experiment import Experiment
+from mcengine.store.schema import EVALUATORS
+from mcengine.store.table import StoredTable
 
 _VALUES_AT_ONCE = 1 << 21
 
 
 def stored_values(
     experiment: Experiment,
-    table: Table,
+    table: StoredTable,
     targets: Array,
     columns: Sequence[str],
     metric: Metric | None = None,
@@ -30,7 +30,7 @@ def stored_values(
 
     With a `metric`, the table is that of the further metrics.
     """
-    seed, labels, ids = experiment.seed, experiment.job_labels(metric), experiment.cells.ids
+    seed, labels, ids = experiment.seed, experiment.job_names(metric), experiment.cells.ids
     stored = max(int(table.coverage(seed, label).stops.max(initial=1)) for label in labels)
     width = min(stored, int(targets.max()))
     for cells in slices(len(ids), len(labels) * width, _VALUES_AT_ONCE):
@@ -54,7 +54,7 @@ def stored_values(
 
 
 def values_of(
-    experiment: Experiment, tables: Mapping[str, Table], targets: Array, name: str
+    experiment: Experiment, tables: Mapping[str, StoredTable], targets: Array, name: str
 ) -> Iterator[Array]:
     """Those of one of the experiment's quantities, from whichever table holds it."""
     quantity = experiment.quantities[name]

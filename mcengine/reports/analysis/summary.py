@@ -9,14 +9,14 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.metrics.base import Metric
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.precision import Targets, targets_of
 from mcengine.reports.analysis.rare_events import doubts
 from mcengine.reports.analysis.stored import sharpest, stored_values, values_of
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.store.schema import METRICS
-from mcengine.tasks.store.table import Table
+from mcengine.store.schema import METRICS
+from mcengine.store.table import StoredTable
 
 _MOST_METHODS_IN_ALL_PAIRS = 4
 
@@ -42,7 +42,7 @@ class Difference:
 @dataclass(frozen=True)
 class Summary:
     experiment: Experiment
-    tables: dict[str, Table] = field(repr=False)
+    tables: dict[str, StoredTable] = field(repr=False)
     targets: Targets
     # Only the metrics that some row has; the first is always there.
     findings: dict[str, Finding]
@@ -162,10 +162,10 @@ def paired(summary: Summary, pair: Sequence[int], metric: str | None) -> Differe
     return Difference.join([Difference.of(*piece) for piece in pieces])
 
 
-def summarise(experiment: Experiment, tables: dict[str, Table]) -> Summary:
+def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary:
     table, metrics = tables[experiment.measure], METRICS[experiment.measure]
     targets = targets_of(experiment, table)
-    shape = (len(experiment.cells), len(experiment.labels))
+    shape = (len(experiment.cells), len(experiment.stored_methods))
     evaluator = np.full(shape, np.nan)
     estimates: dict[str, Estimate] = {}
     differences = defaultdict(list)
@@ -202,7 +202,7 @@ def summarise(experiment: Experiment, tables: dict[str, Table]) -> Summary:
 
 
 def _measured(
-    experiment: Experiment, table: Table, targets: Targets, metric: Metric
+    experiment: Experiment, table: StoredTable, targets: Targets, metric: Metric
 ) -> tuple[Estimate, Array]:
     """A further metric's estimate, and the least exact evaluator that it used."""
     pieces, evaluator = [], np.full((len(experiment.cells), len(experiment.methods)), np.nan)
@@ -214,10 +214,12 @@ def _measured(
     return Estimate.join(pieces), evaluator
 
 
-def _count(experiment: Experiment, table: Table, targets: Targets, metric: Metric | None) -> Array:
+def _count(
+    experiment: Experiment, table: StoredTable, targets: Targets, metric: Metric | None
+) -> Array:
     """The table's rows by (cell, method)."""
     counts = np.zeros((len(experiment.cells), len(experiment.methods)), np.int64)
-    for column, label in zip(counts.T, experiment.job_labels(metric), strict=True):
+    for column, label in zip(counts.T, experiment.job_names(metric), strict=True):
         if len((coverage := table.coverage(experiment.seed, label)).cells):
             column[:] = coverage.count_below(experiment.cells.ids, targets.repetitions)
     return counts

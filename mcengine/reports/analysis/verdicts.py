@@ -80,7 +80,7 @@ def _open_checks(summary: Summary) -> Iterator[Check]:
             continue
         for metric in experiment.quantities_of(claim):
             # A user's claim gets an answer even if no row has its metric.
-            if metric in summary.findings or claim.foreign:
+            if metric in summary.findings or claim.user_code:
                 for index in _methods_of(claim, summary, metric):
                     yield _settle_without_test(_with_bound(summary, claim, metric, index))
 
@@ -90,7 +90,7 @@ def _with_bound(summary: Summary, claim: Claim, metric: str, index: int) -> Chec
     verdict, reason = np.full(len(cells), -1, np.int8), np.zeros(len(cells), np.int8)
     check = Check(summary, claim, metric, index, np.full(len(cells), np.nan), verdict, reason, [""])
     check.settle(~_concerned(claim, summary), NO_VERDICT, "")
-    if not claim.foreign:
+    if not claim.user_code:
         check.settle(cells.shifted, NOT_APPLICABLE, "needs the training gaps at test time too")
     for assumption, met in claim.assumptions(cells, method).items():
         check.settle(~np.asarray(met), NOT_APPLICABLE, f"needs {assumption}")
@@ -110,7 +110,7 @@ def _settle_without_test(check: Check) -> Check:
         check.settle(np.isposinf(bound), VACUOUS, "the bound is infinite")
         check.settle(empty, VACUOUS, "the bound is ½ or more")
     has_rows = np.isfinite(check.summary.evaluator[:, check.method])
-    if claim.foreign and not check.summary.metric_failures.get(check.metric, np.zeros(1)).any():
+    if claim.user_code and not check.summary.metric_failures.get(check.metric, np.zeros(1)).any():
         null = f"needs {check.metric}, which is null here"
         check.settle(has_rows & (finding.estimate.count == 0), NOT_APPLICABLE, null)
     check.settle(finding.estimate.count == 0, INCONCLUSIVE, "no rows yet")
@@ -171,5 +171,5 @@ def verdict_counts(checks: Sequence[Check]) -> dict[str, list[int]]:
         counts[check.claim.name] = counts.get(check.claim.name, 0) + found
     every = checks[0].summary.experiment.catalog.every(Claim) if checks else []
     # The user's own claims come first.
-    ordered = sorted(every, key=lambda claim: not claim.foreign)
+    ordered = sorted(every, key=lambda claim: not claim.user_code)
     return {claim.name: counts[claim.name].tolist() for claim in ordered if claim.name in counts}

@@ -25,7 +25,7 @@ class Curve:
 def reference_curves(
     checks: Sequence[Check], metric: str, method: int, rows: Array, wanted: Sequence[str]
 ) -> Iterator[Curve]:
-    own = list(dict.fromkeys(check.claim.name for check in checks if check.claim.foreign))
+    own = list(dict.fromkeys(check.claim.name for check in checks if check.claim.user_code))
     for check in checks:
         claim, cells = check.claim, check.summary.experiment.cells
         applies = np.isfinite(check.bound[rows])
@@ -34,7 +34,7 @@ def reference_curves(
             continue
         if ("limit" if claim.side == "limit" else "bound") in wanted:
             style: tuple[int, tuple[float, ...]] = _STYLES[claim.dashes]
-            if claim.foreign:
+            if claim.user_code:
                 style = _OWN_STYLES[own.index(claim.name) % len(_OWN_STYLES)]
             yield Curve(claim.curve_label, style, np.where(applies, check.bound[rows], np.nan))
         if "rate" in wanted and (rate := claim.rate(cells, rows)):

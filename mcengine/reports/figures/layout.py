@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mcengine.grid.entries.presentation import Plot
+from mcengine.grid.experiment import Experiment
 from mcengine.reports.view.dimensions import (
     Choices,
     Dimensions,
@@ -12,8 +14,6 @@ from mcengine.reports.view.dimensions import (
     thinned,
 )
 from mcengine.reports.view.wording import symbol
-from mcengine.tasks.grid.entries.plots import Plot
-from mcengine.tasks.grid.experiment import Experiment
 
 _X_PREFERENCE = ("n", "d", "eta", "snr", "separation", "s")
 _MOST = {"color": 12, "column": 4, "row": 5, "x": 200}

@@ -10,17 +10,18 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mcengine.engine.arrays import Array
+from mcengine.grid.entries.presentation import Plot
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures import canvas, captions
 from mcengine.reports.figures.canvas import Picture
 from mcengine.reports.figures.curves import DOTTED, Curve
 from mcengine.reports.figures.layout import choose_layout
-from mcengine.reports.figures.looks import Look, looks, method_looks
 from mcengine.reports.figures.scales import scale_x, scale_y
 from mcengine.reports.figures.series import Line, Panel, Source
+from mcengine.reports.figures.styles import Look, looks, method_looks
 from mcengine.reports.view.dimensions import Selection, is_number
-from mcengine.reports.view.told import MARK, Told
+from mcengine.reports.view.oracles import MARK, Oracles
 from mcengine.reports.view.wording import (
     axis_title,
     fixed_settings,
@@ -29,7 +30,6 @@ from mcengine.reports.view.wording import (
     symbol,
     value_text,
 )
-from mcengine.tasks.grid.entries.plots import Plot
 
 _RING: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8.5, "mfc": "none", "mew": 0.5}
 _MOST_MARKERS = 14
@@ -76,15 +76,15 @@ class _Drawing:
         layout = self.source.layout
         values = self.source.shown(layout.color)
         if layout.color == "method":
-            return list(map(method_looks(layout.dimensions.method_names).__getitem__, values))
+            return list(map(method_looks(layout.dimensions.stored_methods).__getitem__, values))
         return looks(len(values), ordered=all(map(is_number, values)))
 
     @cached_property
-    def _told(self) -> Told:
-        return Told.among(self.source.summary.experiment, self.selection)
+    def _told(self) -> Oracles:
+        return Oracles.among(self.source.summary.experiment, self.selection)
 
     def _marked(self, text: str) -> str:
-        names = self.source.layout.dimensions.method_names
+        names = self.source.layout.dimensions.stored_methods
         return text + MARK if text in self._told.marked(names) else text
 
     def picture(self, notes: list[str]) -> Picture:
@@ -122,7 +122,7 @@ class _Drawing:
         fixed = fixed_settings(source.summary.experiment, taken, placed, quantity.of_model)
         canvas.entitle(figure, fixed)
         if self._told.by_method:
-            notes = [f"{MARK} {self._told.sentence(layout.dimensions.method_names)}", *notes]
+            notes = [f"{MARK} {self._told.sentence(layout.dimensions.stored_methods)}", *notes]
         if any((line.mean <= floor).any() for line in self._lines):
             notes = [*notes, "A mark on the lower edge is a value of 0, or too small to store."]
         if self._crowded:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from mcengine.engine.arrays import Array
+from mcengine.grid.entries.presentation import Plot
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures.curves import DEFAULT_CURVES, Curve, reference_curves
 from mcengine.reports.figures.layout import Layout
 from mcengine.reports.view.dimensions import Selection, is_number
 from mcengine.reports.view.wording import setting
-from mcengine.tasks.grid.entries.plots import Plot
 
 
 @dataclass(frozen=True)

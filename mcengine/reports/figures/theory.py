@@ -14,7 +14,7 @@ from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures import canvas
 from mcengine.reports.figures.canvas import Picture
 from mcengine.reports.figures.curves import DASHED
-from mcengine.reports.figures.looks import COLORS
+from mcengine.reports.figures.styles import COLORS
 from mcengine.reports.view.wording import AXIS_TITLES, describe_cell, number
 
 

@@ -15,10 +15,10 @@ from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.figures import canvas, captions
 from mcengine.reports.figures.canvas import Picture
 from mcengine.reports.figures.layout import MOST_WRAPPED, axis_rank
-from mcengine.reports.figures.looks import Look, method_looks
+from mcengine.reports.figures.styles import Look, method_looks
 from mcengine.reports.view.dimensions import Dimensions, Selection, thinned
-from mcengine.reports.view.outcome import judged_by
-from mcengine.reports.view.told import MARK, Told
+from mcengine.reports.view.oracles import MARK, Oracles
+from mcengine.reports.view.winners import judged_by
 from mcengine.reports.view.wording import (
     axis_title,
     fixed_settings,
@@ -54,7 +54,7 @@ def winner_map(
     along = {key: thinned(values[key], _MOST_TILES) for key in (x, y) if key}
     choices = dimensions.choices(free, selection, MOST_WRAPPED)
 
-    names = dimensions.method_names
+    names = dimensions.stored_methods
     looks = [method_looks(names)[names[index]] for index in outcome.methods]
     tiles = _Tiles(summary, outcome, dimensions, looks, x, y, along)
     columns = canvas.panels_across(len(choices.shown), width)
@@ -75,7 +75,7 @@ def winner_map(
 
     fixed = fixed_settings(experiment, taken, [*along, *free], of_model=False)
     canvas.entitle(figure, fixed)
-    told = Told.among(experiment, selection)
+    told = Oracles.among(experiment, selection)
     handles: list[Any] = [
         Line2D(
             [],

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mcengine.messages import plural, warning_lines
 from mcengine.reports.analysis import frames
-from mcengine.reports.analysis.options import OptionColumns
+from mcengine.reports.analysis.option_columns import OptionColumns
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import NO_VERDICT, VIOLATED, Check, verdict_counts
 from mcengine.reports.figures.canvas import house_style
 from mcengine.reports.page.chapters import chapters
 from mcengine.reports.page.prose import methods_paragraph
-from mcengine.reports.view.outcome import Outcome
-from mcengine.tasks.messages import plural, warning_lines
-from mcengine.tasks.store.provenance import computing_runs, splices
+from mcengine.reports.view.winners import Winners
+from mcengine.store.provenance import computing_runs, splices
 
 _ROOMS = ("figures", "tables")
 
@@ -56,7 +56,7 @@ def build_report(
     title: str | None,
     summaries: Sequence[Summary],
     checks: Sequence[Check],
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[Winners],
     runs: Sequence[dict[str, Any]],
     notices: list[str],
 ) -> None:
@@ -109,7 +109,7 @@ def build_report(
 
 def _warnings(summaries: Sequence[Summary], runs: Sequence[dict[str, Any]]) -> list[str]:
     """Those of the code that the grid still uses, over all runs."""
-    labels = {each.label for summary in summaries for each in summary.experiment.components}
+    labels = {each.stored_name for summary in summaries for each in summary.experiment.components}
     counts: Counter[tuple[str, str]] = Counter()
     for label, text, count in (entry for run in runs for entry in run.get("warnings", ())):
         if label in labels:

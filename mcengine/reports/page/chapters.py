@@ -8,21 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures.canvas import Picture
 from mcengine.reports.figures.lines import metric_figures
 from mcengine.reports.figures.theory import EXHIBITS
 from mcengine.reports.figures.winners import winner_map
-from mcengine.reports.page import comparisons, portraits, sections
+from mcengine.reports.page import comparisons, model_summaries, sections
 from mcengine.reports.page.prose import settings_line
 from mcengine.reports.tables.formats import to_html
 from mcengine.reports.tables.latex import to_latex
 from mcengine.reports.tables.sheet import Sheet
 from mcengine.reports.view.dimensions import Selection
-from mcengine.reports.view.outcome import Outcome
+from mcengine.reports.view.winners import Winners
 from mcengine.reports.view.wording import method_names
-from mcengine.tasks.messages import plural
 
 # Past this many bytes of figures, the page links to the files instead of holding them.
 _MOST_EMBEDDED = 6_000_000
@@ -38,14 +38,14 @@ def _slug(name: str) -> str:
 
 
 def _pictures(
-    summary: Summary, checks: Sequence[Check], outcome: Outcome | None
+    summary: Summary, checks: Sequence[Check], outcome: Winners | None
 ) -> Iterator[tuple[str, Picture]]:
     """Each with the ending of its file's name."""
     experiment, whole = summary.experiment, Selection.whole(summary.experiment)
     metrics = summary.plotted or [summary.main_metric]
     if not experiment.plot.y:
         # Every further metric is drawn too, and any that one of these claims is about.
-        metrics += [c.metric for c in checks if c.claim.foreign or c.claim.exhibits]
+        metrics += [c.metric for c in checks if c.claim.user_code or c.claim.exhibits]
         metrics += [metric.title for metric in experiment.metrics]
     # A map of one tile, or of one winner everywhere, would add nothing to the headline.
     if outcome and len(experiment.cells) > 1 and not outcome.standings.wins.all(axis=0).any():
@@ -76,7 +76,7 @@ def _save_table(sheet: Sheet, staged: Path, anchor: str, title: str) -> str:
     return file
 
 
-def _side_by_side(outcome: Outcome, staged: Path, anchor: str) -> dict[str, Any]:
+def _side_by_side(outcome: Winners, staged: Path, anchor: str) -> dict[str, Any]:
     sheet, left_out = comparisons.side_by_side(outcome.summary, outcome)
     if left_out:
         rest = f"Leaves out {plural(left_out, 'cell')}, which study.table() gives."
@@ -91,7 +91,7 @@ def _side_by_side(outcome: Outcome, staged: Path, anchor: str) -> dict[str, Any]
 
 
 def chapters(
-    staged: Path, summaries: Sequence[Summary], checks: Sequence[Check], outcomes: Sequence[Outcome]
+    staged: Path, summaries: Sequence[Summary], checks: Sequence[Check], outcomes: Sequence[Winners]
 ) -> Iterator[dict[str, Any]]:
     embedded = 0
     for number, summary in enumerate(summaries, 1):
@@ -111,11 +111,11 @@ def chapters(
                     "size": [round(_PIXELS_PER_INCH * x) for x in picture.figure.get_size_inches()],
                 }
             )
-        notes = [*sections.notes(summary), *portraits.notes(experiment)]
+        notes = [*sections.notes(summary), *model_summaries.notes(experiment)]
         if experiment.plot.y and not summary.plotted:
             notes.append(f"No row here has {experiment.plot.y}, which plot asks for.")
         tables = [comparisons.scoreboard(outcome), comparisons.ranking(outcome)] if outcome else []
-        tables += [*portraits.tables(experiment), *sections.tables(summary, own)]
+        tables += [*model_summaries.tables(experiment), *sections.tables(summary, own)]
         yield {
             "name": experiment.name,
             "anchor": anchor,

@@ -7,20 +7,20 @@ import numpy as np
 
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.figures.layout import axis_rank
-from mcengine.reports.figures.looks import method_looks
+from mcengine.reports.figures.styles import method_looks
 from mcengine.reports.page.sections import MOST_ROWS, PageTable
 from mcengine.reports.tables.pivot import Pivot
 from mcengine.reports.tables.sheet import Sheet
 from mcengine.reports.view.dimensions import Dimensions, Selection
-from mcengine.reports.view.outcome import Outcome
-from mcengine.reports.view.told import MARK
+from mcengine.reports.view.oracles import MARK
+from mcengine.reports.view.winners import Winners
 from mcengine.reports.view.wording import describe_cell, method_names
 
 _MOST_COLUMNS = 10
 _MOST_RANKED = 12
 
 
-def side_by_side(summary: Summary, outcome: Outcome) -> tuple[Sheet, int]:
+def side_by_side(summary: Summary, outcome: Winners) -> tuple[Sheet, int]:
     """The means of the first cells, and the number of cells that it leaves out."""
     experiment, whole = summary.experiment, Selection.whole(summary.experiment)
     dimensions = Dimensions(experiment, [])
@@ -48,18 +48,18 @@ def side_by_side(summary: Summary, outcome: Outcome) -> tuple[Sheet, int]:
     return sheet, len(experiment.cells) - len(whole.cells)
 
 
-def _names(outcome: Outcome) -> list[str]:
+def _names(outcome: Winners) -> list[str]:
     names = method_names(outcome.summary.experiment)
     told = outcome.told.by_method
     return [names[i] + MARK if i in told else names[i] for i in outcome.standings.methods]
 
 
-def _told_remark(outcome: Outcome) -> str:
+def _told_remark(outcome: Winners) -> str:
     sentence = outcome.told.sentence(method_names(outcome.summary.experiment))
     return f" {MARK} {sentence}" if sentence else ""
 
 
-def scoreboard(outcome: Outcome) -> PageTable:
+def scoreboard(outcome: Winners) -> PageTable:
     found, names = outcome.standings, _names(outcome)
     table = PageTable("Scoreboard", ["method", "wins", "ties for best", "beaten", "mean rank"])
     table.remark = "The numbers count cells." + _told_remark(outcome)
@@ -73,7 +73,7 @@ def scoreboard(outcome: Outcome) -> PageTable:
     return table
 
 
-def ranking(outcome: Outcome) -> PageTable:
+def ranking(outcome: Winners) -> PageTable:
     found, names = outcome.standings, _names(outcome)
     columns = ["cell", "best, or not to be told from it", "beaten, from better to worse"]
     table = PageTable("Ranking, cell by cell", columns, whole="study.ranking()")
@@ -90,7 +90,7 @@ def ranking(outcome: Outcome) -> PageTable:
     return table
 
 
-def shares(outcome: Outcome) -> Iterator[tuple[str, int, str | None]]:
+def shares(outcome: Winners) -> Iterator[tuple[str, int, str | None]]:
     """For a bar of the cells: each winner with its count and colour, and then the ties."""
     names, found = method_names(outcome.summary.experiment), outcome.standings
     looks, wins = method_looks(names), found.wins.sum(axis=0)

@@ -8,12 +8,12 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import DEFAULTS, KEYS
 from mcengine.engine.component import Component
+from mcengine.grid.experiment import Experiment
+from mcengine.messages import plural
 from mcengine.reports.analysis.findings import EXACT, PATTERNS, TEST_SET
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.view.dimensions import Dimension
 from mcengine.reports.view.wording import listed, shown_name, symbol, value_text
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.messages import plural
 
 
 def values_of(experiment: Experiment, key: str) -> list[Any]:
@@ -26,22 +26,22 @@ def _described(experiments: Sequence[Experiment], kind: str) -> str:
     labels: dict[str, list[str]] = {}
     for experiment in experiments:
         for each in experiment.components:
-            if each.kind == kind and each.label:
+            if each.kind == kind and each.stored_name:
                 labels.setdefault(each.in_words, []).append(_both_names(experiment, each))
     return listed(f"{words} [{listed(each)}]" for words, each in labels.items())
 
 
 def _adds_gaps(experiment: Experiment) -> bool:
     """A built-in mechanism hides nothing at η = 0, which is usual for a table."""
-    own = any(each.foreign for each in experiment.components if each.kind == "mechanism")
+    own = any(each.user_code for each in experiment.components if each.kind == "mechanism")
     return own or values_of(experiment, "eta") != [0] or bool(experiment.cells.shifted.any())
 
 
 def _both_names(experiment: Experiment, component: Component) -> str:
     """This is where a reader finds which stored name a label stands for."""
-    if (component.kind, component.label) in experiment.given_labels:
-        return f"{shown_name(experiment, component)}: {component.label}"
-    return component.label
+    if (component.kind, component.stored_name) in experiment.given_labels:
+        return f"{shown_name(experiment, component)}: {component.stored_name}"
+    return component.stored_name
 
 
 def settings_line(experiment: Experiment) -> str:

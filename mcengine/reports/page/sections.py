@@ -7,6 +7,7 @@ from itertools import compress
 import numpy as np
 
 from mcengine.engine.arrays import Array
+from mcengine.messages import plural
 from mcengine.reports.analysis import rates
 from mcengine.reports.analysis.frames import difference_interval
 from mcengine.reports.analysis.standings import TOLERANCE
@@ -23,7 +24,7 @@ from mcengine.reports.analysis.verdicts import (
 )
 from mcengine.reports.tables.sheet import Entry, Sheet
 from mcengine.reports.view.dimensions import Selection
-from mcengine.reports.view.told import Told
+from mcengine.reports.view.oracles import Oracles
 from mcengine.reports.view.wording import (
     describe_cell,
     heading,
@@ -31,7 +32,6 @@ from mcengine.reports.view.wording import (
     number,
     with_interval,
 )
-from mcengine.tasks.messages import plural
 
 MOST_ROWS = 200
 _WORST_FIRST = (VIOLATED, INCONCLUSIVE, NO_VERDICT, HOLDS, VACUOUS, NOT_APPLICABLE)
@@ -250,7 +250,7 @@ def _differences(summary: Summary) -> PageTable:
                 ]
             )
     remarks.append("Each interval stands alone, without a correction for the other pairs.")
-    remarks.append(Told.among(experiment, Selection.whole(experiment)).sentence(names))
+    remarks.append(Oracles.among(experiment, Selection.whole(experiment)).sentence(names))
     table.remark = "\n".join(filter(None, remarks))
     return table
 

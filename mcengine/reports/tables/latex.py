@@ -124,6 +124,6 @@ def to_latex(sheet: Sheet, floating: bool = True) -> str:
         ]
     text = "\n".join(lines)
     remarks = [rf"% Needs \usepackage{{{','.join(packages)}}}."]
-    if foreign := "".join(dict.fromkeys(_UNPRINTABLE.findall(text))):
-        remarks.append(f"% Needs XeLaTeX or LuaLaTeX, with a font that has {foreign}.")
+    if user_code := "".join(dict.fromkeys(_UNPRINTABLE.findall(text))):
+        remarks.append(f"% Needs XeLaTeX or LuaLaTeX, with a font that has {user_code}.")
     return "\n".join([*remarks, text, ""])

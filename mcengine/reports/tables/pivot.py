@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from mcengine.errors import UsageError
+from mcengine.messages import plural
 from mcengine.reports.analysis.standings import Standings, standings
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.tables.rounding import with_error
 from mcengine.reports.tables.sheet import Entry, Sheet
 from mcengine.reports.view.dimensions import Dimensions, Selection
-from mcengine.reports.view.told import MARK, Told
+from mcengine.reports.view.oracles import MARK, Oracles
 from mcengine.reports.view.wording import (
     fixed_settings,
     listed,
@@ -23,7 +24,6 @@ from mcengine.reports.view.wording import (
     symbol,
     value_text,
 )
-from mcengine.tasks.messages import plural
 
 MOST_ENTRIES = 10_000
 _NOTES = {
@@ -86,7 +86,7 @@ class Pivot:
 
     def sheet(self, rows: Sequence[str], columns: Sequence[str]) -> Sheet:
         experiment, selection = self.summary.experiment, self.selection
-        told = Told.among(experiment, selection)
+        told = Oracles.among(experiment, selection)
         entries = {
             (self._place(rows, *pair), self._place(columns, *pair)): self._entry(*pair)
             for pair in itertools.product(selection.cells.tolist(), selection.methods.tolist())
@@ -94,7 +94,7 @@ class Pivot:
         assert len(entries) == len(selection.cells) * len(selection.methods)
         down = self._ordered(rows, {row for row, _ in entries})
         across = self._ordered(columns, {column for _, column in entries})
-        marked = told.marked(self.dimensions.method_names)
+        marked = told.marked(self.dimensions.stored_methods)
 
         def written(key: str, value: Any, alone: bool) -> str:
             if key == "method" and value in marked:
@@ -153,7 +153,7 @@ class Pivot:
             return Entry(text)
         return Entry(text, bool(outcome.best[cell, outcome.methods.index(method)]))
 
-    def _caption(self, placed: list[str], entries: list[Entry], told: Told) -> Iterator[str]:
+    def _caption(self, placed: list[str], entries: list[Entry], told: Oracles) -> Iterator[str]:
         experiment, selection = self.summary.experiment, self.selection
         finding = self.summary.findings[self.metric][np.ix_(selection.cells, selection.methods)]
         taken = self.dimensions.taken(selection)
@@ -174,5 +174,5 @@ class Pivot:
                 f"(paired tests at 5%, corrected for {len(self.outcome.methods)} methods)."
             )
         if told.by_method:
-            yield f"{MARK} {told.sentence(self.dimensions.method_names)}"
+            yield f"{MARK} {told.sentence(self.dimensions.stored_methods)}"
         yield from (note for mark, note in _NOTES.items() if any(mark in e.text for e in entries))

@@ -5,9 +5,9 @@ from dataclasses import replace
 from os import PathLike
 
 from mcengine.errors import Error
+from mcengine.messages import with_home
 from mcengine.reports.tables import formats, latex
 from mcengine.reports.tables.sheet import Sheet
-from mcengine.tasks.paths import with_home
 
 
 class Table:

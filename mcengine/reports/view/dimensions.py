@@ -9,9 +9,9 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Shift
 from mcengine.engine.component import Component
+from mcengine.grid.experiment import Experiment
+from mcengine.grid.option_types import option_values
 from mcengine.reports.view.wording import shown_name
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.grid.options import option_values
 
 KINDS = ("model", "mechanism", "method")
 
@@ -140,7 +140,7 @@ class Dimensions:
         return values | {"method": list(names)}
 
     @property
-    def method_names(self) -> list[str]:
+    def stored_methods(self) -> list[str]:
         """Of all the experiment's methods, without the options that are placed."""
         names = self.by_key["method"]
         return [names.values[code] for code in names.codes]

@@ -9,6 +9,9 @@ import numpy as np
 
 from mcengine.engine.component import Component
 from mcengine.errors import UsageError
+from mcengine.grid.entries.keys import ALIASES
+from mcengine.grid.experiment import Experiment
+from mcengine.messages import nearest, shown
 from mcengine.reports.view.dimensions import (
     KINDS,
     Dimension,
@@ -20,9 +23,6 @@ from mcengine.reports.view.dimensions import (
     swept_options,
 )
 from mcengine.reports.view.wording import shown_name, value_text
-from mcengine.tasks.grid.entries.keys import ALIASES
-from mcengine.tasks.grid.experiment import Experiment
-from mcengine.tasks.messages import nearest, shown
 
 
 def as_list(value: Any) -> list[Any]:
@@ -65,10 +65,12 @@ def named(
     """The positions of those that go by a name. Failing that, a family goes by its bare name."""
     labels, present = experiment.given_labels, [(i, c) for i, c in enumerate(components) if c]
     as_shown = [(i, [shown_name(experiment, each)]) for i, each in present]
-    stored = [(i, [each.label]) for i, each in present]
+    stored = [(i, [each.stored_name]) for i, each in present]
     titles = [(i, [each.title]) for i, each in present]
     bare = [(i, [each.name]) for i, each in present]
-    bare += [(i, [given.text]) for i, c in present if (given := labels.get((c.kind, c.label)))]
+    bare += [
+        (i, [given.text]) for i, c in present if (given := labels.get((c.kind, c.stored_name)))
+    ]
     for names in (as_shown, bare if families else [], stored, titles):
         for spelt in (str, _folded):
             if found := [i for i, own in names if name and spelt(name) in map(spelt, own)]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from mcengine.engine.component import Component
 from mcengine.engine.metrics.base import Quantity
-from mcengine.tasks.code.plugins.functions import OPTION_PREFIXES
-from mcengine.tasks.grid.experiment import Experiment
+from mcengine.grid.experiment import Experiment
+from mcengine.usercode.plugins.functions import OPTION_PREFIXES
 
 SYMBOLS = {
     "eta": "η",
@@ -49,7 +49,7 @@ def power_of_ten(exponent: int) -> str:
 def metric_title(quantity: Quantity) -> str:
     """For the start of a sentence. A user's name for it stays as it is."""
     text = quantity.heading
-    return text if quantity.foreign else text[0].upper() + text[1:]
+    return text if quantity.user_code else text[0].upper() + text[1:]
 
 
 def axis_title(key: str) -> str:
@@ -63,22 +63,22 @@ def heading(experiment: Experiment, metric: str) -> str:
 def shown_name(experiment: Experiment, component: Component, without: Collection[str] = ()) -> str:
     """The grid's `label`, or else its title, with a hash only if another has that title too."""
     labels, kind = experiment.given_labels, component.kind
-    if given := labels.get((kind, component.label)):
+    if given := labels.get((kind, component.stored_name)):
         text, clash = given.of(component, without), False
     else:
         telling = experiment.shown_settings.get((kind, component.name), ())
         hidden = [*without, *component.unused_options()]
-        text = component.title_without(hidden, telling) if component.label else ""
+        text = component.title_without(hidden, telling) if component.stored_name else ""
         clash = any(
             (each.kind, each.title) == (kind, component.title)
             and each != component
-            and (kind, each.label) not in labels
+            and (kind, each.stored_name) not in labels
             and each.title_without((), telling) == component.title_without((), telling)
             for each in experiment.components
         )
     for stored, name in experiment.inputs.file_names().items():
         text = text.replace(stored, name)
-    return text + component.label.removeprefix(component.title) if clash else text
+    return text + component.stored_name.removeprefix(component.title) if clash else text
 
 
 def method_names(experiment: Experiment) -> list[str]:

@@ -10,7 +10,7 @@ from scipy.stats import norm
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 
-from mcengine.engine.fitting.ascent import ascend
+from mcengine.engine.fitting.ascent import maximise
 from mcengine.engine.fitting.conditional import GapLayout
 from mcengine.engine.fitting.logistic_em import fit_normal_logistic, log_mean_sigmoid
 from mcengine.engine.fitting.normal_em import fit_normal_classes
@@ -158,7 +158,7 @@ def test_each_derivative_of_the_mean_sigmoid_is_the_slope_of_the_one_before():
 
 
 def test_an_ascent_without_a_summit_says_so():
-    assert not ascend(lambda point: (point[0], point + 1), np.zeros(1), 1e-6).converged
+    assert not maximise(lambda point: (point[0], point + 1), np.zeros(1), 1e-6).converged
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.7, 1 - 1e-7])

@@ -10,7 +10,7 @@ from mcengine.engine.methods.logistic import LogisticRegression
 from mcengine.engine.methods.mice import MICE
 from mcengine.engine.methods.perceptron import Perceptron
 from mcengine.engine.problem import Problem
-from mcengine.tasks.work.costs import BASE_BYTES, peak_bytes, seconds
+from mcengine.tasks.costs import BASE_BYTES, peak_bytes, seconds
 from tests.support.kernels import cell_of
 
 DEAR = [EMLDA(), EMLogistic(), MICE(4), ADAM(), LogisticRegression(impute="iterative", mask=True)]

@@ -9,7 +9,7 @@ from mcengine.engine.gaps.independent import IndependentGaps
 from mcengine.engine.integrals import chain, self_masked
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.problem import Problem
-from mcengine.engine.risk import under_sum
+from mcengine.engine.risk import mar
 from mcengine.engine.training import draw_training
 from tests.support.integrals import (
     AR1,
@@ -38,8 +38,8 @@ def test_exact_rows_match_a_large_test_set(keys):
 
 
 def test_ignoring_what_the_gaps_depend_on_fails_that_comparison(monkeypatch):
-    real = under_sum.SumLaw
-    monkeypatch.setattr(under_sum, "SumLaw", lambda **keys: real(**keys | {"slope": 0.0}))
+    real = mar.SumLaw
+    monkeypatch.setattr(mar, "SumLaw", lambda **keys: real(**keys | {"slope": 0.0}))
     with pytest.raises(AssertionError):
         assert_like_a_test_set("exact", methods=["lda"], mechanism="mar", d=2, strength=3)
 
@@ -66,7 +66,7 @@ def test_sampled_rows_match_a_large_test_set(keys):
 def test_sampled_mar_rows_scatter_around_the_sum_over_patterns(separation, monkeypatch):
     keys = {"methods": ["lda"], "mechanism": "mar", "d": 6, "separation": separation} | AR1
     (exact,) = rows_of(150, **keys)
-    monkeypatch.setattr(under_sum, "MOST_ENUMERATED", 1)
+    monkeypatch.setattr(mar, "MOST_ENUMERATED", 1)
     (sampled,) = rows_of(150, **keys)
     assert set(sampled.evaluated_by) == {"patterns"}
     for name in ("risk", "approx_error", "excess_risk"):

@@ -5,10 +5,10 @@ import pytest
 
 import mcengine
 from mcengine import theory
+from mcengine.grid.catalog import Catalog
 from mcengine.reports.analysis import rates
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.verdicts import VIOLATED, judge
-from mcengine.tasks.grid.catalog import Catalog
 from tests.support.runs import run_here
 
 LDA = {"methods": ["lda"], "d": 20, "n": 2000, "eta": 0.3, "separation": 3}

@@ -7,10 +7,10 @@ import pytest
 from matplotlib.text import Text
 
 import mcengine
+from mcengine.grid.reading import read_grid
 from mcengine.reports.figures.layout import choose_layout
-from mcengine.reports.figures.looks import looks
+from mcengine.reports.figures.styles import looks
 from mcengine.reports.view.dimensions import Selection
-from mcengine.tasks.grid.reading import read_grid
 from tests.support.runs import run_here
 
 CELL = {"methods": ["lda"], "d": 20, "s": 4, "n": [100, 1000], "eta": 0.3, "separation": 3}

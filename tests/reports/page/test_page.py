@@ -10,10 +10,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import mcengine
+from mcengine.grid.reading import read_grid
 from mcengine.reports.figures.layout import choose_layout
 from mcengine.reports.page.comparisons import side_by_side
 from mcengine.reports.view.dimensions import Selection
-from mcengine.tasks.grid.reading import read_grid
 from tests.support.runs import ROOT, run_here, write_grid
 
 CELL = {"methods": ["lda"], "d": 4, "n": 50, "eta": 0.3, "snr": 1, "repetitions": 3}

@@ -1,0 +1,183 @@
+"""A table as the model: each repetition splits its rows into a training set and a test set."""
+
+import io
+import json
+import unicodedata
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from hashlib import blake2b
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, Self
+
+import numpy as np
+
+from mcengine.datasets.dialects import DIALECT_OPTIONS, Dialect
+from mcengine.engine.cell import Cell
+from mcengine.engine.component import Option
+from mcengine.engine.models.base import Extent, Model, ModelSummary, Outline, Stream
+from mcengine.engine.populations.table import TableRows
+from mcengine.errors import BadValue
+from mcengine.messages import shown
+from mcengine.usercode.data_files import DataFile
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _name(value: Any) -> str:
+    """pandas names columns by numbers, unless it is told otherwise."""
+    if type(value) not in (str, int) or not str(value).strip():
+        raise BadValue("must name a column, in quotes")
+    return unicodedata.normalize("NFC", str(value).strip())
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    return tuple(sorted(set(map(_name, _each(value)))))
+
+
+def _class(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise BadValue("must be one of the two classes")
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+def _mark(value: Any) -> str | float:
+    if type(value) not in (str, int, float):
+        raise BadValue('must list texts and numbers, as in ["?", -999] or { glucose = 0 }')
+    return value.strip() if isinstance(value, str) else float(value)
+
+
+def _marks(value: Any) -> tuple[Any, ...]:
+    marks: list[Any] = []
+    for entry in _each(value):
+        if isinstance(entry, Mapping):
+            marks += [(_name(k), _mark(each)) for k, some in entry.items() for each in _each(some)]
+        else:
+            marks.append(_mark(entry))
+    return tuple(marks)
+
+
+def _option(option: Option) -> Any:
+    return field(default=option.default, metadata={"option": option})
+
+
+def _one(default: Any, read: Callable[[Any], Any], required: bool = False) -> Any:
+    return _option(Option(default, required=required, read=read))
+
+
+@dataclass(frozen=True)
+class _Content:
+    """The parsed table, as far as it travels with a task. `file` holds its rows."""
+
+    digest: str
+    file: DataFile = field(compare=False)
+    widths: tuple[int, ...] = field(compare=False)
+    extent: Extent = field(compare=False)
+    summary: ModelSummary = field(compare=False)
+
+
+@dataclass(frozen=True)
+class TableModel(Model):
+    """It counts by its parsed content, so its label has no file name and no format."""
+
+    name = "table"
+    description = "random splits of a table's rows"
+    keys = ()
+    defaults = MappingProxyType({"eta": 0.0})
+
+    path: str = _option(Option("", required=True))
+    target: str = _one("", _name, required=True)
+    positive: str = _one("", _class)
+    drop: tuple[str, ...] = _one((), _names)
+    categories: tuple[str, ...] = _one((), _names)
+    numbers: tuple[str, ...] = _one((), _names)
+    missing: tuple[Any, ...] = _one((), _marks)
+    separator: str = _option(DIALECT_OPTIONS["separator"])
+    decimal: str = _option(DIALECT_OPTIONS["decimal"])
+    skip: int = _option(DIALECT_OPTIONS["skip"])
+    _content: _Content | None = field(default=None, repr=False)
+
+    def loaded(self, inputs: Any) -> Self:
+        from mcengine.datasets.summary import stored_summary
+
+        options = {k: v for k, v in self.options.items() if v != self.declared[k].default}
+        try:
+            file, facts = inputs.parsed(f"table:{json.dumps(options)}", self.path, self._parse)
+        except BadValue as error:
+            raise BadValue(f"has path = {shown(self.path)}, which {error}") from None
+        inputs.notices += [f"{Path(self.path).name}: {each}" for each in facts["notices"]]
+        widths = tuple(facts["widths"])
+        extent = Extent(facts["rows"], len(widths), sum(widths))
+        summary = stored_summary(facts["portrait"])
+        return replace(self, _content=_Content(facts["digest"], file, widths, extent, summary))
+
+    def _parse(self, path: Path) -> tuple[bytes, dict[str, Any]]:
+        """Only the launcher parses, so only it imports the readers."""
+        from mcengine.datasets.parsing import Recipe, parse_table
+        from mcengine.datasets.summary import summarise
+
+        recipe = Recipe(
+            self.target,
+            self.positive,
+            self.drop,
+            self.categories,
+            self.numbers,
+            self.missing,
+            Dialect(self.separator, self.decimal, self.skip),
+        )
+        table = parse_table(path, recipe)
+        values, widths = table.values.astype("<f8", copy=False), [c.width for c in table.columns]
+        values[np.isnan(values)] = np.nan  # one NaN, whatever bits the file had
+        digest = blake2b(json.dumps(widths).encode(), digest_size=8)
+        digest.update(values.data)
+        facts = {
+            "digest": digest.hexdigest(),
+            "rows": len(values),
+            "widths": widths,
+            "columns": {column.name: list(column.levels) for column in table.columns},
+            "classes": table.classes,
+            "notices": table.notices,
+            "portrait": summarise(Path(self.path).name, table),
+        }
+        np.save(content := io.BytesIO(), values)
+        return content.getvalue(), facts
+
+    @property
+    def stored_name(self) -> str:
+        return f"{self.name}@{self._content.digest}" if self._content else self.name
+
+    @property
+    def stream_name(self) -> str:
+        return self.name
+
+    @property
+    def in_words(self) -> str:
+        return f"random splits of the rows of {Path(self.path).name}"
+
+    @property
+    def files(self) -> Collection[DataFile]:
+        return [self._content.file] if self._content else []
+
+    @property
+    def extent(self) -> Extent | None:
+        return self._content.extent if self._content else None
+
+    @property
+    def summary(self) -> ModelSummary:
+        return self._content.summary if self._content else ModelSummary()
+
+    def outline(self, cell: Cell) -> Outline:
+        return Outline(posterior=False)
+
+    def population(self, cell: Cell, stream: Stream) -> TableRows:
+        assert self._content is not None
+        return _rows(self._content)
+
+
+@lru_cache(maxsize=1)
+def _rows(content: _Content) -> TableRows:
+    values = np.asarray(np.load(content.file.path(), mmap_mode="r"))
+    return TableRows(values[:, :-1], values[:, -1] == 1, content.widths)

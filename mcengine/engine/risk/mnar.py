@@ -1,0 +1,147 @@
+"""Gaussian classes with independent coordinates, each of which hides by its own value."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from mcengine.engine.arrays import CLASS_SIGNS, Array, slices
+from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES
+from mcengine.engine.gaps.logit import GapsByOwnValue
+from mcengine.engine.integrals.mnar import self_masked_loss
+from mcengine.engine.integrals.selection import STEEPEST, Selection
+from mcengine.engine.patterns import all_masks
+from mcengine.engine.populations.gaussian import GaussianClasses
+from mcengine.engine.problem import Setting
+from mcengine.engine.risk.bayes import BayesRisk
+from mcengine.engine.risk.fit import Fit, Scored, grouped
+from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
+from mcengine.engine.rules import Discriminant, FixedWeights, Rule
+
+# Each pattern costs a contour integral, so fewer are summed than under blind gaps.
+_MOST_SUMMED_COORDINATES = 10
+
+
+class _GivenMasks(Patterns):
+    """`shares` (P, 2) are the weights of each mask in each class."""
+
+    def __init__(self, law: "UnderOwnValue", masks: Array, shares: Array) -> None:
+        self.law, self.masks, self.shares, self.mass = law, masks, shares, shares.sum(axis=1)
+
+    def _expected(self, weights: Array, biases: Array, brier: bool) -> Array:
+        law = self.law
+        a, w = weights[:, None] * law.half_gaps, weights * law.spreads
+        at_centre = biases + weights @ law.population.centre
+        return self_masked_loss(law.selection, at_centre, a, w, self.shares, True, brier)
+
+    def error(self, weights: Array, biases: Array) -> Array:
+        return self._expected(weights, biases, brier=False)
+
+    def brier(self, weights: Array, biases: Array) -> Array:
+        return self._expected(weights, biases, brier=True)
+
+    @cached_property
+    def _bayes_rule(self) -> tuple[Array, Array]:
+        classes = self.law.population
+        weights = self.masks * classes.bayes_weights
+        evidence = classes.prior_log_odds + ~self.masks @ self.law.evidence
+        return weights, evidence - weights @ classes.centre
+
+    @cached_property
+    def bayes_error(self) -> Array:
+        return self.error(*self._bayes_rule)
+
+    @cached_property
+    def bayes_brier(self) -> Array:
+        return self.brier(*self._bayes_rule)
+
+    @property
+    def approx_error(self) -> Array:
+        lost: Array = self.bayes_error - self.mass * self.law.population.complete_risk
+        return lost
+
+
+class UnderOwnValue(MaskLaw):
+    population: GaussianClasses
+
+    def __init__(self, classes: GaussianClasses, selection: Selection) -> None:
+        self.population, self.selection = classes, selection
+        self.spreads = np.sqrt(classes.covariance.variances)
+        self.half_gaps = CLASS_SIGNS[:, None] * classes.delta / 2
+        self.shares = np.array([classes.prior, 1 - classes.prior])
+        # A gap adds the log ratio of its chances in the two classes to the Bayes score.
+        self.evidence = selection.log_missing[0] - selection.log_missing[1]
+        weights, bias = classes.bayes_weights[None], classes.prior_log_odds + self.evidence.sum()
+        best = weights, -self.evidence * (weights != 0), np.array([bias])
+        (risk,), (brier,) = self.of_sums(*best, brier=False), self.of_sums(*best, brier=True)
+        if risk >= 0:
+            self.bayes = BayesRisk(classes.complete_risk, max(risk - classes.complete_risk, 0.0))
+        self.bayes_brier = float(brier) if brier >= 0 else None
+
+    def of_sums(self, weights: Array, offsets: Array, biases: Array, brier: bool) -> Array:
+        """Of R rules biases + Σ_seen (offsets + weights·(x − the classes' centre))."""
+        a = weights[:, None] * self.half_gaps + offsets[:, None]
+        shares = np.tile(self.shares, (len(biases), 1))
+        return self_masked_loss(
+            self.selection, biases, a, weights * self.spreads, shares, False, brier
+        )
+
+    def _log_joint(self, masks: Array) -> Array:
+        seen, missing = self.selection.log_seen, self.selection.log_missing
+        log_joint: Array = np.log(self.shares) + masks @ seen.T + ~masks @ missing.T
+        return log_joint
+
+    def exactly(self, masks: Array) -> Patterns:
+        return _GivenMasks(self, masks, np.exp(self._log_joint(masks)))
+
+    @cached_property
+    def every(self) -> Patterns | None:
+        d = self.population.d
+        return self.exactly(all_masks(d)) if d <= _MOST_SUMMED_COORDINATES else None
+
+    def sample(self, rng: np.random.Generator, count: int) -> Iterator[Patterns]:
+        negative = (np.arange(count) + rng.random(count)) / count >= self.shares[0]
+        for part in slices(count, self.population.d, MASK_CHUNK_ENTRIES):
+            rates = np.exp(self.selection.log_missing)[negative[part].astype(int)]
+            log_joint = self._log_joint(masks := rng.random(rates.shape) >= rates)
+            log_total = np.logaddexp(log_joint[:, :1], log_joint[:, 1:])
+            yield _GivenMasks(self, masks, np.exp(log_joint - log_total) / count)
+
+
+def own_value_law(setting: Setting) -> UnderOwnValue | None:
+    classes, gaps = setting.population, setting.gaps
+    if not (isinstance(classes, GaussianClasses) and isinstance(gaps, GapsByOwnValue)):
+        return None
+    link = gaps.link
+    slopes = link.slope * np.sqrt(classes.covariance.variances)
+    if classes.covariance.chain_correlation != 0 or np.abs(slopes).max() > STEEPEST:
+        return None
+    intercepts = link.intercept + link.slope * (classes.means - link.centre)
+    return UnderOwnValue(classes, Selection.of(intercepts, slopes))
+
+
+def _as_fixed_weights(rule: Rule) -> FixedWeights | None:
+    if isinstance(rule, Discriminant) and rule.covariance.chain_correlation == 0:
+        return FixedWeights(rule.delta / rule.covariance.variances, rule.centre, rule.bias)
+    return rule if isinstance(rule, FixedWeights) else None
+
+
+def fixed_weights(fits: Sequence[Fit]) -> Scored:
+    """One integral over all patterns at once, at any d."""
+    for batch in grouped(fits, lambda fit: (fit.method, fit.setting)):
+        law = batch[0].setting.shared(own_value_law)
+        if not (law and law.bayes):
+            continue
+        rules = {fit: rule for fit in batch if (rule := _as_fixed_weights(fit.rule))}
+        if not rules:
+            continue
+        weights = np.array([rule.weights for rule in rules.values()])
+        offsets = weights * [law.population.centre - rule.centre for rule in rules.values()]
+        arrays = weights, offsets, np.array([rule.bias for rule in rules.values()])
+        risks, errors = law.of_sums(*arrays, brier=False), np.full(len(rules), np.nan)
+        if law.bayes_brier is not None and any(fit.rule.gives_probability for fit in rules):
+            errors = law.of_sums(*arrays, brier=True) - law.bayes_brier
+        for fit, risk, error in zip(rules, risks.tolist(), errors.tolist(), strict=True):
+            if risk >= 0:
+                known = fit.rule.gives_probability and not np.isnan(error)
+                yield fit, law.bayes.exact_row(risk) | ({"probability_mse": error} if known else {})

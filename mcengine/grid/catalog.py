@@ -1,0 +1,141 @@
+"""The names that a grid can use. This is the only file that lists the built-in components."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from mcengine.datasets.model import TableModel
+from mcengine.engine.claims import approximation, estimation, logistic_link, mixture, separability
+from mcengine.engine.component import Component
+from mcengine.engine.mechanisms.fixed import Fixed
+from mcengine.engine.mechanisms.mar import MAR
+from mcengine.engine.mechanisms.mcar import MCAR
+from mcengine.engine.mechanisms.mnar import MNAR
+from mcengine.engine.mechanisms.per_feature import PerFeature
+from mcengine.engine.methods.adam import ADAM
+from mcengine.engine.methods.base import Method
+from mcengine.engine.methods.bayes import Bayes
+from mcengine.engine.methods.em_lda import EMLDA
+from mcengine.engine.methods.em_logistic import EMLogistic
+from mcengine.engine.methods.lda import LDA
+from mcengine.engine.methods.logistic import LogisticRegression
+from mcengine.engine.methods.mice import MICE
+from mcengine.engine.methods.mixture_lda import MixtureLDA
+from mcengine.engine.methods.perceptron import Perceptron
+from mcengine.engine.methods.separability import Separability
+from mcengine.engine.methods.sparse_lda import SparseLDA
+from mcengine.engine.methods.split_lda import SplitLDA
+from mcengine.engine.metrics.auc import AUC
+from mcengine.engine.metrics.balanced_error import BalancedError
+from mcengine.engine.metrics.brier import Brier
+from mcengine.engine.metrics.coefficient_mse import CoefficientMSE
+from mcengine.engine.metrics.columns import COLUMN_BY_NAME
+from mcengine.engine.metrics.fit_seconds import FitSeconds
+from mcengine.engine.metrics.log_loss import LogLoss
+from mcengine.engine.metrics.probability_mae import ProbabilityMAE
+from mcengine.engine.models.balls import Balls
+from mcengine.engine.models.gaussian import Gaussian
+from mcengine.engine.models.logistic import Logistic
+from mcengine.engine.models.pattern_mixture import ShiftedByPattern
+from mcengine.errors import BadValue
+from mcengine.messages import nearest
+from mcengine.store.schema import SCHEMAS
+from mcengine.usercode.plugins.functions import UserComponent
+
+_Kind = TypeVar("_Kind", bound=Component)
+
+BUILT_IN: list[Component] = [
+    Gaussian(),
+    Balls(),
+    Logistic(),
+    TableModel(),
+    ShiftedByPattern(),
+    MCAR(),
+    Fixed(),
+    MAR(),
+    MNAR(),
+    PerFeature(),
+    Bayes(),
+    LDA(),
+    SparseLDA(),
+    SplitLDA(),
+    MixtureLDA(),
+    Perceptron(),
+    LogisticRegression(),
+    EMLDA(),
+    EMLogistic(),
+    MICE(),
+    ADAM(),
+    AUC(),
+    BalancedError(),
+    Brier(),
+    LogLoss(),
+    ProbabilityMAE(),
+    CoefficientMSE(),
+    FitSeconds(),
+    approximation.Approximation(),
+    approximation.ShortApproximation(),
+    estimation.Estimation(),
+    estimation.SparseEstimation(),
+    mixture.MixtureEstimation(),
+    separability.SeparabilityLimit(),
+    separability.SeparabilityLower(),
+    separability.SeparabilityUpper(),
+    logistic_link.LogisticLink(),
+]
+# Measures that take no `methods`, and the one method that each has instead.
+IMPLIED_METHODS: dict[str, Method] = {"separability": Separability()}
+
+# Users' code may not take the name of a built-in. But a name that was free in a release must stay
+# the user's, so a built-in that is added after a release goes into these sets, as (kind, name).
+FREE_FOR_PLUGINS: set[tuple[str, str]] = set()
+# The methods of the release that brought `estimator`. All later names are free for it.
+TAKEN_FOR_ESTIMATORS = {"bayes", "lda", "sparse_lda", "split_lda", "perceptron", "logistic"}
+
+
+class Catalog:
+    """Each component with its default options: the built-in ones, and those of a grid's plugins."""
+
+    def __init__(self) -> None:
+        self._entries = {(each.kind, each.name): each for each in BUILT_IN}
+
+    def add(self, components: Iterable[UserComponent]) -> Iterator[str]:
+        """Yields each clash of names."""
+        for each in components:
+            key, lower = (each.kind, each.name), (each.kind, each.name.lower())
+            other = self._entries.get(key) or self._entries.get(lower)
+            is_column = (
+                each.kind == "metric"
+                and lower[1] in SCHEMAS["risk"].names + SCHEMAS["separability"].names
+            )
+            if isinstance(other, UserComponent) and other.name == each.name:
+                if other != each:
+                    yield f"{each.kind} {each.name} is also in {other.function.file}; rename one"
+            elif is_column:
+                yield f"metric {each.name} has the name of a built-in column of the rows; rename it"
+            elif other and not other.user_code and lower not in FREE_FOR_PLUGINS:
+                yield f"{each.kind} {each.name} has the name of a built-in one; rename it"
+            else:
+                self._entries[key] = each
+
+    def every(self, kind: type[_Kind]) -> list[_Kind]:
+        return [each for each in self._entries.values() if isinstance(each, kind)]
+
+    def find(self, kind: str, name: str) -> Component:
+        """Letter case does not matter, unless two names differ by nothing else."""
+        names = {key[1]: each for key, each in self._entries.items() if key[0] == kind}
+        by_lower = {key.lower(): each for key, each in names.items()}
+        if found := names.get(name.strip()) or by_lower.get(name.strip().lower()):
+            return found
+        if kind == "metric" and name in COLUMN_BY_NAME:
+            raise BadValue("is stored with every row already; remove it from metrics")
+        if others := [key[0] for key in self._entries if key[1] == name]:
+            raise BadValue(f"is a {others[0]}, and not a {kind}")
+        guess = nearest(name, names) if names else f"there is no {kind} yet"
+        if not guess.endswith("?"):
+            guess += (
+                f". For one of your own, mark it with @plugin.{kind} and list its file in plugins"
+            )
+        raise BadValue(f"is not known: {guess}")
+
+    def with_option(self, option: str) -> list[Component]:
+        return [each for each in self._entries.values() if option in each.declared]

@@ -1,0 +1,153 @@
+"""Reading a grid's models, mechanisms, methods and metrics: names, or tables with options."""
+
+import itertools
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mcengine.engine.cell import Shift
+from mcengine.engine.component import Component, Option
+from mcengine.errors import BadValue
+from mcengine.grid.catalog import Catalog
+from mcengine.grid.entries.estimators import read_estimators
+from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
+from mcengine.grid.entries.presentation import Labels, label_problems, read_label
+from mcengine.grid.entries.values import Axis, Choice, Free, Listed, Number, Numbers, read_axis
+from mcengine.grid.inputs import Inputs
+from mcengine.messages import nearest, shown
+
+# The keys of a grid that list components, and their kinds.
+COMPONENT_KEYS = {
+    "model": "model",
+    "mechanism": "mechanism",
+    "methods": "method",
+    "metrics": "metric",
+}
+
+
+def read_components(
+    key: str, value: Any, catalog: Catalog, inputs: Inputs
+) -> tuple[list[Component], Labels, list[str]]:
+    """The distinct components, their labels, and what is wrong with the other entries."""
+    kind, entries = COMPONENT_KEYS[key], value if isinstance(value, list) else [value]
+    if not entries and kind != "metric":
+        return [], {}, [f"{key} = [] is an empty list; give at least one {kind}"]
+    components: dict[str, Component] = {}
+    labels: Labels = {}
+    problems = []
+    for entry in entries:
+        table = {"name": entry} if isinstance(entry, str) else entry
+        try:
+            labelled = isinstance(table, Mapping) and "label" in table
+            bare = {k: v for k, v in table.items() if k != "label"} if labelled else table
+            variants = _read_entry(kind, bare, catalog, inputs)
+            components |= {each.stored_name: each for each in variants}
+            if labelled:
+                labels |= read_label(table["label"], variants)
+        except BadValue as error:
+            name = table.get("name", entry) if isinstance(table, Mapping) else entry
+            problems.append(f"{kind} {shown(name)} {error}")
+        if len(components) > MOST_VARIANTS:
+            return [], {}, [f"{key} holds more than {MOST_VARIANTS} {kind}s, the limit"]
+    problems += label_problems(components.values(), labels)
+    return list(components.values()), labels, problems
+
+
+def _read_entry(kind: str, table: Any, catalog: Catalog, inputs: Inputs) -> list[Component]:
+    if isinstance(table, Mapping) and "name" not in table:
+        raise BadValue("has no name")
+    if not isinstance(table, Mapping) or not isinstance(table["name"], str):
+        raise BadValue('must be a name in quotes, or a table such as { name = "…" }')
+    if kind == "method" and "estimator" in table:
+        return list(read_estimators(table, inputs))
+    plain = catalog.find(kind, table["name"])
+    declared = plain.declared
+    # A data file counts by its content, also when it is the default.
+    given = {name: str(o.default) for name, o in declared.items() if isinstance(o.default, Path)}
+    given |= {key: value for key, value in table.items() if key != "name"}
+    axes = {}
+    for key, value in given.items():
+        if key not in declared:
+            raise BadValue(f"has no option {shown(key)}: {nearest(key, declared)}")
+        try:
+            axes[key] = _read_option(declared[key], value, inputs)
+        except BadValue as error:
+            raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
+        if plain.user_code:
+            inputs.notices += _untracked_files(plain, key, axes[key], inputs.folder)
+    if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
+        example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
+        raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
+    if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
+        raise BadValue(f"has more than {MOST_VARIANTS} combinations of options, the limit")
+    combinations = itertools.product(*(axis.values for axis in axes.values()))
+    variants = [plain.with_options(dict(zip(axes, each, strict=True))) for each in combinations]
+    for key in axes:
+        if all(key in variant.unused_options() for variant in variants):
+            raise BadValue(f"has {key}, which means nothing beside its other options")
+    variants = [
+        variant.with_options({key: declared[key].default for key in variant.unused_options()})
+        for variant in variants
+    ]
+    return [variant.loaded(inputs) for variant in variants]
+
+
+def _untracked_files(component: Component, key: str, axis: Axis, folder: Path) -> list[str]:
+    texts = axis.values if isinstance(axis, Listed) else ()
+    return [
+        f"the {component.kind} {component.name} gets {shown(text)} as mere text, so an edit of "
+        f"that file starts no new rows. Give {key} a default such as Path({shown(text)})"
+        for text in texts
+        if isinstance(text, str) and os.path.isfile(folder / text)
+    ]
+
+
+def option_kind(option: Option) -> Number | Choice | Free:
+    if option.limits:
+        return Number(*option.limits, whole=isinstance(option.default, int))
+    return Choice(option.choices) if option.choices else Free(option.default)
+
+
+def _depth(value: Any) -> int:
+    return 1 + max(map(_depth, value), default=0) if isinstance(value, list | tuple) else 0
+
+
+def _read_option(option: Option, value: Any, inputs: Inputs) -> Axis:
+    if option.read:
+        return Listed((option.read(value),))
+    if isinstance(option.default, Path):
+        names = read_axis(Free(""), value).values
+        return Listed(tuple(dict.fromkeys(inputs.data_file(name) for name in names)))
+    if isinstance(option.default, tuple) and isinstance(value, list):
+        # One list is one value, as in the default. A list of lists is an axis.
+        value = value if _depth(value) > _depth(option.default) else [value]
+    if isinstance(option.default, tuple) and option.limits:
+        lists = value if isinstance(value, list) else [value]
+        return Listed(tuple(dict.fromkeys(map(Numbers(Number(*option.limits)).read, lists))))
+    return read_axis(option_kind(option), value)
+
+
+def read_shifts(table: Any, catalog: Catalog, inputs: Inputs) -> list[Shift]:
+    """The grid's `test`: one shift for each combination of its values, and none for `{}`."""
+    if not isinstance(table, Mapping):
+        raise BadValue('must be a table, such as { eta = [0, 0.5], mechanism = "mnar" }')
+    axes: dict[str, Axis] = {}
+    for key, value in table.items():
+        if key not in (known := Shift().declared):
+            raise BadValue(f"has the unknown key {shown(key)}: {nearest(key, known)}")
+        if key == "mechanism":
+            mechanisms, labels, problems = read_components(key, value, catalog, inputs)
+            if problems or labels:
+                raise BadValue(f"is refused: {problems[0] if problems else 'it takes no label'}")
+            axes[key] = Listed(tuple(mechanisms))
+            continue
+        try:
+            axes[key] = read_axis(AXES[key], value)
+        except BadValue as error:
+            raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
+    if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
+        raise BadValue(f"has more than {MOST_VARIANTS} combinations, the limit")
+    combinations = itertools.product(*(axis.values for axis in axes.values()))
+    return [Shift(**dict(zip(axes, each, strict=True))) for each in combinations if each]

@@ -1,0 +1,181 @@
+"""The files that a grid refers to, and what their code has told us.
+
+They count by their content. A results folder keeps a copy, so that it can be reported on, replayed
+and continued without the originals.
+"""
+
+import io
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, astuple, dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from mcengine.datasets.dialects import Dialect
+from mcengine.datasets.matrix_files import read_matrix
+from mcengine.engine.arrays import Array
+from mcengine.errors import BadValue
+from mcengine.messages import with_home
+from mcengine.usercode.data_files import DataFile
+from mcengine.usercode.files import Code, installed_code, local_code
+from mcengine.usercode.plugins.discovery import components_of, describe
+from mcengine.usercode.plugins.functions import UserComponent
+
+_T = TypeVar("_T")
+
+
+class Caller(Protocol):
+    """Calls a function that runs users' code. It raises BadValue if that hangs or crashes."""
+
+    def __call__(
+        self, doing: str, function: Callable[..., _T], /, *arguments: Any, importing: bool = False
+    ) -> _T: ...
+
+
+def in_this_process(
+    doing: str, function: Callable[..., _T], /, *arguments: Any, importing: bool = False
+) -> _T:
+    return function(*arguments)
+
+
+@dataclass
+class Inputs:
+    """References are looked up in `copies` first, and then from `folder`."""
+
+    folder: Path
+    copies: Mapping[str, Path] = field(default_factory=dict)
+    # Without it no code of the user's is run, and only the copies are read.
+    caller: Caller | None = in_this_process
+    # The copies in the folder that the run will write to, which spare asking the code again.
+    earlier: Mapping[str, Path] = field(default_factory=dict)
+    # Reference → the name of its copy, and how to produce the copy's bytes.
+    used: dict[str, tuple[str, Callable[[], bytes]]] = field(default_factory=dict)
+    matrices: dict[str, Array] = field(default_factory=dict)
+    data_files: dict[str, DataFile] = field(default_factory=dict)
+    codes: set[Code] = field(default_factory=set)
+    notices: list[str] = field(default_factory=list)
+    _parsed: dict[str, tuple[DataFile, Any]] = field(default_factory=dict)
+    _labels: dict[str, str] = field(default_factory=dict)
+    _names: dict[str, str] = field(default_factory=dict)
+
+    def _path(self, reference: str) -> Path:
+        if reference in self.copies:
+            return self.copies[reference]
+        if self.caller is None:
+            raise BadValue("was not part of the last run; run the grid again")
+        return self.folder / with_home(_unescaped(reference))
+
+    def _read_copy(self, reference: str) -> Any:
+        try:
+            return json.loads(self._path(reference).read_bytes())
+        except (OSError, ValueError) as error:
+            raise BadValue(f"has no readable copy in {self.folder}: {error}") from None
+
+    def keep(self, reference: str, content: bytes, suffix: str) -> None:
+        name = blake2b(content, digest_size=8).hexdigest() + suffix
+        self.used[reference] = name, lambda: content
+
+    def matrix(self, reference: str, dialect: Dialect) -> str:
+        """The value of `covariance` that stands for this file."""
+        key = reference if dialect == Dialect() else f"{reference}:{astuple(dialect)}"
+        if key not in self._labels:
+            matrix = read_matrix(self.copies.get(key) or self._path(reference), dialect)
+            digest = blake2b(matrix.astype("<f8").tobytes(), digest_size=8).hexdigest()
+            self._labels[key] = label = f"matrix:{digest}"
+            self.matrices[label], self._names[label] = matrix, Path(reference).name
+            self.used[key] = f"{digest}.npy", lambda: _npy_bytes(matrix)
+        return self._labels[key]
+
+    def data_file(self, reference: str) -> DataFile:
+        key = f"data:{reference}"
+        if key not in self.data_files:
+            path = self.copies.get(key) or self._path(reference)
+            self.data_files[key] = file = DataFile.at(path, reference)
+            self.used[key] = f"{file.digest}.data", file.content
+        return self.data_files[key]
+
+    def parsed(
+        self, key: str, reference: str, parse: Callable[[Path], tuple[bytes, Any]]
+    ) -> tuple[DataFile, Any]:
+        """A file as `parse` leaves it: the bytes of a .npy file, and facts that JSON can hold.
+
+        `key` must name the file and how it is parsed. Of a copy, only the facts are read here.
+        """
+        if key not in self._parsed:
+            if key in self.copies or self.caller is None:
+                copy, facts = self._path(key), self._read_copy(f"facts:{key}")
+                file = DataFile(copy.stem, "parsed.npy", copy)
+            else:
+                content, facts = parse(self._path(reference))
+                file = DataFile.holding(content, "parsed.npy")
+            self.used[key] = f"{file.digest}.npy", file.content
+            self.keep(f"facts:{key}", json.dumps(facts).encode(), ".json")
+            self._parsed[key] = file, facts
+        return self._parsed[key]
+
+    def file_names(self) -> dict[str, str]:
+        """By the text that stands for a file in the rows."""
+        return self._names | {str(file): file.name for file in self.data_files.values()}
+
+    def _find_code(self, where: str, attribute: str) -> Code:
+        assert self.caller is not None
+        local = local_code(_unescaped(where), attribute, self.folder)
+        return local or self.caller(
+            f"importing {where}", installed_code, where, attribute, importing=True
+        )
+
+    def code(self, reference: str) -> Code:
+        """`file.py:name`, or `module:name` for a module beside the grid or an installed one."""
+        where, _, attribute = reference.strip().rpartition(":")
+        if not where or not attribute.isidentifier():
+            raise BadValue('must look like "module:Class" or "file.py:function"')
+        if reference in self.copies or self.caller is None:
+            code = Code(**self._read_copy(reference))
+        else:
+            code = self._find_code(where, attribute)
+        self.used[reference] = f"{code.digest}.json", lambda: json.dumps(asdict(code)).encode()
+        self.codes.add(code)
+        return code
+
+    def plugin(self, reference: str) -> list[UserComponent]:
+        key = f"plugin:{reference}"
+        if key in self.copies or self.caller is None:
+            stored = self._read_copy(key)
+            code, functions = Code(**stored["code"]), stored["functions"]
+        else:
+            code = self._find_code(reference, "")
+            code, functions = self.caller(
+                f"importing {reference}", describe, code, reference, importing=True
+            )
+        self.keep(key, json.dumps({"code": asdict(code), "functions": functions}).encode(), ".json")
+        self.codes.add(code)
+        return components_of(functions, code, reference)
+
+    def remembered(self, key: str, ask: Callable[[Caller], Any]) -> Any:
+        """An answer of users' code that JSON can hold. `key` must name all that it depends on."""
+        path = self.copies.get(key) or self.earlier.get(key)
+        # An empty answer is not worth remembering, so the code is asked again.
+        if not (path and path.is_file() and (answer := json.loads(path.read_bytes()))):
+            answer = ask(self.caller) if self.caller else self._read_copy(key)
+        self.keep(key, json.dumps(answer).encode(), ".json")
+        return answer
+
+
+def _unescaped(reference: str) -> str:
+    r"""Between double quotes, TOML takes the \n of "data\new.npy" for a line break."""
+    if found := re.search(r"[\x00-\x1f]", reference):
+        raise BadValue(
+            f"holds {json.dumps(found[0])[1:-1]}, which stands for a control character between "
+            "double quotes; write paths with / or in single quotes"
+        )
+    return reference
+
+
+def _npy_bytes(matrix: Array) -> bytes:
+    buffer = io.BytesIO()
+    np.save(buffer, matrix)
+    return buffer.getvalue()

@@ -1,0 +1,102 @@
+"""The figures that a `Study` is asked for. Importing this loads Matplotlib."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from numbers import Real
+from typing import Any
+from warnings import warn
+
+from matplotlib.figure import Figure
+
+from mcengine.errors import BadValue, UsageError
+from mcengine.grid.entries.presentation import Plot, read_plot
+from mcengine.grid.experiment import Experiment
+from mcengine.reports.analysis.standings import standings
+from mcengine.reports.analysis.summary import Summary
+from mcengine.reports.analysis.verdicts import Check
+from mcengine.reports.figures.canvas import WIDTHS, Picture, house_style
+from mcengine.reports.figures.lines import metric_figures
+from mcengine.reports.figures.winners import winner_map
+from mcengine.reports.view.dimensions import Selection, dimension
+from mcengine.reports.view.filters import as_list, read_key, read_metric
+
+
+def _inches(width: Any) -> float | None:
+    if width is None:
+        return None
+    if isinstance(width, Real) and 2 <= float(width) <= 40:
+        return float(width)
+    if isinstance(width, str) and width in WIDTHS:
+        return WIDTHS[width]
+    raise UsageError(f'width must be "column", "page" or from 2 to 40 inches, not {width!r}.')
+
+
+def _plot_of(experiment: Experiment, asked: Mapping[str, Any]) -> Plot:
+    """What is asked for replaces the grid's own choice, and takes its keys from other roles."""
+    given = {role: value for role, value in asked.items() if value is not None}
+    for role in given.keys() & {"x", "color"}:
+        given[role] = read_key(experiment, given[role])
+    if "facet" in given:
+        given["facet"] = [read_key(experiment, key) for key in as_list(given["facet"])]
+    if "curves" in given:
+        given["curves"] = as_list(given["curves"])
+    keys = [given.get("x"), given.get("color"), *given.get("facet", ())]
+    try:
+        own = read_plot(given, list(filter(None, keys)), [])
+    except BadValue as error:
+        raise UsageError(f"The plot {error}.") from None
+    grid = experiment.plot
+    inherited = replace(
+        grid,
+        x=None if grid.x in own.placed else grid.x,
+        color=None if grid.color in own.placed else grid.color,
+        facet=tuple(key for key in grid.facet if key not in own.placed),
+    )
+    return replace(inherited, **{role: asdict(own)[role] for role in given})
+
+
+def _handed_over(picture: Picture) -> Figure:
+    if picture.font_notice:
+        warn(picture.font_notice, stacklevel=4)
+    return picture.figure
+
+
+def line_figure(
+    summary: Summary,
+    checks: list[Check],
+    selection: Selection,
+    y: str | None,
+    roles: Mapping[str, Any],
+    width: Any,
+) -> Figure:
+    experiment = summary.experiment
+    plot, inches = _plot_of(experiment, roles), _inches(width)
+    if roles["x"] and plot.x and plot.x != "method":
+        along = dimension(experiment, plot.x)
+        if len(along.taken(selection.along(along))) < 2:
+            raise UsageError(f"{plot.x} has only one value here, so it cannot be the x axis.")
+    if y is None:
+        metric = (summary.plotted or [summary.metric_for(selection.cells, selection.methods)])[0]
+    else:
+        metric = read_metric(experiment, y)
+    with house_style():
+        picture = next(metric_figures(summary, checks, metric, plot, selection, inches), None)
+    if picture is None:
+        raise UsageError(f"No row chosen from {experiment.name} has {metric}.")
+    return _handed_over(picture)
+
+
+def winner_figure(
+    summary: Summary, selection: Selection, metric: str | None, axes: list[str | None], width: Any
+) -> Figure:
+    experiment, inches = summary.experiment, _inches(width)
+    keys = [key and read_key(experiment, key) for key in axes]
+    if any(key and dimension(experiment, key).of_methods for key in keys):
+        raise UsageError("The tiles of the map show the methods, so x and y take other keys.")
+    if keys[0] and keys[0] == keys[1]:
+        raise UsageError("x and y must be two different keys.")
+    if not (outcome := standings(summary, metric, selection.methods.tolist())):
+        raise UsageError(f"{experiment.name} has no two methods to compare by {metric or 'risk'}.")
+    with house_style():
+        picture = winner_map(summary, outcome, metric, selection, keys, inches)
+    return _handed_over(picture)

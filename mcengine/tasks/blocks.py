@@ -1,0 +1,143 @@
+"""What travels between the launcher and its workers."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from mcengine.engine.block import Job
+from mcengine.engine.cell import Cell
+from mcengine.engine.component import Component
+from mcengine.store.schema import MEASURED, SHARED
+from mcengine.usercode.data_files import DataFile
+from mcengine.usercode.estimator import UserEstimator
+from mcengine.usercode.files import Code
+from mcengine.usercode.plugins.functions import UserComponent
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Repetitions of one cell that a kernel computes together.
+
+    A block is always computed whole, so that its bits do not depend on what is stored already.
+    `wanted` lists, for each job, the repetitions to keep.
+    """
+
+    cell: Cell
+    seed: int
+    jobs: tuple[Job, ...]
+    repetitions: range
+    wanted: tuple[range | tuple[int, ...], ...]
+    seconds: float
+    # The limit in seconds on one repetition of users' code.
+    timeout: float | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.wanted))
+
+    @property
+    def user_code(self) -> bool:
+        """Whether it runs users' code. Its jobs all do, or none."""
+        return self.cell.user_code or self.jobs[0].user_code
+
+    @property
+    def user_components(self) -> list[Component]:
+        if not self.user_code:
+            return []
+        parts: list[Component | None] = [*self.cell.parts]
+        parts += [part for job in self.jobs for part in (job.method, job.metric)]
+        return [part for part in parts if part and part.user_code]
+
+    @property
+    def codes(self) -> set[Code]:
+        return {
+            part.code
+            for part in self.user_components
+            if isinstance(part, UserComponent | UserEstimator)
+        }
+
+    @property
+    def data_files(self) -> set[DataFile]:
+        values = [value for part in self.user_components for value in part.options.values()]
+        values += self.cell.model.files
+        return {value for value in values if isinstance(value, DataFile)}
+
+    def by_job(self) -> list["Block"]:
+        share = self.seconds / len(self.jobs)
+        return [
+            replace(self, jobs=(job,), wanted=(wanted,), seconds=share)
+            for job, wanted in zip(self.jobs, self.wanted, strict=True)
+        ]
+
+    def parts(self) -> list["Block"]:
+        """Its jobs, or the repetitions of its one job. A single row has no parts."""
+        if len(self.jobs) > 1:
+            return self.by_job()
+        singles = [range(each, each + 1) for each in self.wanted[0]]
+        if len(self.repetitions) == 1:
+            return []
+        share = self.seconds / len(singles)
+        return [replace(self, repetitions=one, wanted=(one,), seconds=share) for one in singles]
+
+    def failure(self, error: str, detail: str) -> "Failure":
+        """Of a block with one job."""
+        label, repetitions = self.jobs[0].stored_name, tuple(self.wanted[0])
+        return Failure(self.cell.id, self.seed, label, repetitions, error, detail)
+
+    def without(self, dropped: list[bool]) -> "Block | None":
+        kept = [index for index, drop in enumerate(dropped) if not drop]
+        jobs, wanted = tuple(self.jobs[i] for i in kept), tuple(self.wanted[i] for i in kept)
+        return replace(self, jobs=jobs, wanted=wanted) if kept else None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    blocks: Sequence[Block]
+    # How often this very task has lost its worker.
+    losses: int = 0
+    # How often it was lost and not blamed.
+    excused: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    cell: str
+    seed: int
+    method: str
+    repetitions: tuple[int, ...]
+    error: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Packed:
+    """Rows with their repeated columns said once: `lengths[i]` rows share `shared[i]`."""
+
+    table: str
+    shared: Any
+    lengths: list[int]
+    measured: Any
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Two buffers cost the launcher far less to read than a pickle of each column and its type.
+        shared, measured = self.shared.serialize(), self.measured.serialize()
+        return _read_packed, (self.table, shared, self.lengths, measured)
+
+
+def _read_packed(table: str, shared: pa.Buffer, lengths: list[int], measured: pa.Buffer) -> Packed:
+    read = pa.ipc.read_record_batch
+    return Packed(table, read(shared, SHARED[table]), lengths, read(measured, MEASURED[table]))
+
+
+@dataclass
+class Outcome:
+    """What a worker did with the first `len(seconds)` blocks of a task."""
+
+    rows: list[Packed] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    # How often each (label, warning) was raised.
+    warnings: Counter[tuple[str, str]] = field(default_factory=Counter)

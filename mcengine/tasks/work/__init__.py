@@ -1,1 +1,0 @@
-"""Blocks of work: what they cost, which are missing, and how they are computed."""

@@ -1,0 +1,186 @@
+"""A function of a plugin file: what it asks for, its hash, and how it is called."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mcengine.engine.cell import KEYS, Cell
+from mcengine.engine.component import Component, Mistake, Option
+from mcengine.engine.covariances import covariance_of
+from mcengine.usercode.boosting import refused_our_labels
+from mcengine.usercode.calls import isolated
+from mcengine.usercode.data_files import DataFile
+from mcengine.usercode.files import Code
+from mcengine.usercode.matrices import matrix_of
+
+# Given a seed for the global generators, it surrounds a call into users' code.
+Enter = Callable[[int], AbstractContextManager[Any]]
+
+# What each kind of function may ask for, beside the keys of the grid.
+INPUTS = {
+    "model": ("rng",),
+    "mechanism": ("rng", "rows", "X", "y"),
+    "method": ("rng", "X", "y", "sizes", "counts", "means", "covariance"),
+    "metric": ("rule", "population", "X", "y", "scores", "probabilities", "posterior"),
+    "claim": (),
+}
+# The keys that choose components or say how rules are scored are the engine's own business.
+_NOT_HANDED_OVER = ("model", "mechanism", "measure", "evaluation", "patterns", "n_test")
+GRID_KEYS = tuple(key for key in KEYS if key not in _NOT_HANDED_OVER)
+OPTION_PREFIXES = ("model_", "mechanism_", "method_", "test_")
+
+
+@dataclass(frozen=True)
+class Function:
+    """All that is known of it without running it."""
+
+    kind: str
+    name: str
+    digest: str
+    # The plugin as the grid names it, and the function's name in that module.
+    file: str = field(compare=False)
+    attribute: str = field(compare=False)
+    code: Code = field(compare=False, repr=False)
+    doc: str = field(compare=False)
+    asks: tuple[str, ...] = field(compare=False)
+    defaults: Mapping[str, Any] = field(compare=False)
+    # The name of each default's type. A list that the grid sets arrives with that type.
+    types: Mapping[str, str | None] = field(compare=False)
+    # The arguments of its decorator.
+    about: Mapping[str, Any] = field(compare=False)
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(name for name in self.asks if name not in INPUTS[self.kind])
+
+
+@dataclass(frozen=True)
+class UserComponent(Component):
+    """A component made of a function. `chosen` holds the options that the grid sets."""
+
+    user_code = True
+
+    function: Function
+    chosen: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def code(self) -> Code:
+        return self.function.code
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.function.keys
+
+    @property
+    def description(self) -> str:
+        first_paragraph = " ".join(self.function.doc.partition("\n\n")[0].split())
+        return first_paragraph or f"The {self.kind} {self.name} of {self.function.file}."
+
+    @property
+    def in_words(self) -> str:
+        """For the middle of a sentence."""
+        if not self.function.doc:
+            return f"the {self.kind} {self.name} of {self.function.file}"
+        return f"“{self.description.removesuffix('.')}”"
+
+    @property
+    def declared(self) -> dict[str, Option]:
+        return {name: Option(default) for name, default in self.function.defaults.items()}
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {**self.function.defaults, **dict(self.chosen)}
+
+    def with_options(self, values: Mapping[str, Any]) -> Self:
+        defaults, merged = self.function.defaults, {**dict(self.chosen), **values}
+        changed = [(name, value) for name, value in merged.items() if value != defaults[name]]
+        return replace(self, chosen=tuple(sorted(changed)))
+
+    @cached_property
+    def stored_name(self) -> str:
+        return f"{self.title}@{self.function.digest}"
+
+    def asks(self, *names: str) -> bool:
+        return any(name in self.function.asks for name in names)
+
+    @contextmanager
+    def enter(self, seed: int) -> Iterator[Callable[..., Any]]:
+        """Gives the function. Whatever goes wrong inside is told with the function's name."""
+        function = self.function
+        try:
+            with isolated(function.code, self.stored_name, seed) as module:
+                yield _with_fresh_defaults(getattr(module, function.attribute), function.types)
+        except (Mistake, Raised) as error:
+            if getattr(error, "__notes__", None):  # a function that this one called has told it
+                raise
+            raise _told(Mistake(f"{self.kind} {self.name} in {function.file}: {error}")) from error
+        except (Exception, SystemExit) as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if function.code.is_main(frame.filename)]
+            where = f"{function.file}, line {lines[-1]}" if lines else function.file
+            cause = f"{type(error).__name__}: {error}"
+            if refused_our_labels(error):
+                cause = "XGBoost's refusal of the label −1: give it y > 0 in place of y"
+            raise _told(Raised(f"{self.kind} {self.name} in {where}, raised {cause}")) from error
+
+    def arguments(self, cell: Cell) -> dict[str, Any]:
+        """The keys that it asks for, and its options, for one call that may change them."""
+        found = {key: key_value(cell, key) for key in self.function.keys}
+        for name, value in self.chosen:
+            value = value.path() if isinstance(value, DataFile) else value
+            kind = self.function.types[name]
+            value = nested(list, value) if kind == "list" else value
+            found[name] = np.array(value) if kind == "ndarray" else value
+        return found
+
+
+def _with_fresh_defaults(
+    function: Callable[..., Any], types: Mapping[str, str | None]
+) -> Callable[..., Any]:
+    """Python keeps one default for all calls, so `w *= 2` would reach the next repetition."""
+    if not (names := [name for name, kind in types.items() if kind in ("list", "ndarray")]):
+        return function
+    parameters = inspect.signature(function).parameters
+    defaults = {name: parameters[name].default for name in names}
+    return lambda **arguments: function(**deepcopy(defaults) | arguments)
+
+
+def nested(container: type, value: Any) -> Any:
+    """The value with every list or tuple in it turned into this container."""
+    if isinstance(value, list | tuple):
+        return container(nested(container, each) for each in value)
+    return value
+
+
+class Raised(Exception):
+    """Users' code raised an error of its own."""
+
+
+def error_text(error: BaseException) -> str:
+    told = isinstance(error, Mistake | Raised)
+    return str(error) if told else f"{type(error).__name__}: {error}"
+
+
+def _told(error: Exception) -> Exception:
+    error.add_note("The fault lies in a plugin.")
+    return error
+
+
+def key_value(cell: Cell, key: str) -> Any:
+    """As users' code gets it. None if the key does not apply to the cell."""
+    if key == "covariance" and cell.covariance:
+        return matrix_of(covariance_of(cell))
+    if (value := getattr(cell, key)) is None:
+        return cell.model.implied(cell).get(key)
+    return np.array(value) if isinstance(value, tuple) else value
