@@ -72,8 +72,17 @@ class Component:
 
     @property
     def files(self) -> Collection[Any]:
-        """Those that it has loaded and that a worker needs."""
+        """The data files that a worker must have before it can use this component."""
         return ()
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a results folder records beside the options, in values that JSON can hold."""
+        return {}
+
+    def restored(self, facts: Mapping[str, Any]) -> Self:
+        """With recorded `facts` in place of what `loaded` reads. It serves a report, not a run."""
+        return self
 
     def unused_options(self) -> tuple[str, ...]:
         """Options that mean nothing beside the values of the others."""
