@@ -3,23 +3,34 @@
 import difflib
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+# All but the tab and the line end; also the marks that reverse text, and what UTF-8 or XML refuse.
+CONTROLS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 
+def printable(text: str) -> str:
+    """With each control character spelt out, so that a terminal or TeX shows it and obeys none."""
+    return CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
 def headline(error: str) -> str:
-    return error.splitlines()[0][:300]
+    return printable(error.splitlines()[0][:300])
 
 
 def shown(value: Any) -> str:
     """A value much as it was typed."""
     text = json.dumps(value, ensure_ascii=False, default=str).replace("NaN", "nan")
-    text = text.replace("Infinity", "inf")
+    text = printable(text.replace("Infinity", "inf"))
     return text if len(text) <= 70 else text[:67] + "…"
 
 
