@@ -8,7 +8,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, astuple, dataclass, field
+from dataclasses import astuple, dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -21,9 +21,7 @@ from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
 from mcengine.messages import with_home
 from mcengine.usercode.data_files import DataFile
-from mcengine.usercode.files import Code, installed_code, local_code
-from mcengine.usercode.plugins.discovery import components_of, describe
-from mcengine.usercode.plugins.functions import UserComponent
+from mcengine.usercode.files import Code
 
 _T = TypeVar("_T")
 
@@ -57,6 +55,10 @@ class Inputs:
     matrices: dict[str, Array] = field(default_factory=dict)
     data_files: dict[str, DataFile] = field(default_factory=dict)
     codes: set[Code] = field(default_factory=set)
+    # The user's files that a results folder keeps, by their path as seen from `folder`.
+    sources: dict[str, bytes] = field(default_factory=dict)
+    # The live objects of a dict grid, by the text that stands for each.
+    objects: dict[str, Any] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     _parsed: dict[str, tuple[DataFile, Any]] = field(default_factory=dict)
     _labels: dict[str, str] = field(default_factory=dict)
@@ -67,7 +69,7 @@ class Inputs:
             return self.copies[reference]
         if self.caller is None:
             raise BadValue("was not part of the last run; run the grid again")
-        return self.folder / with_home(_unescaped(reference))
+        return self.folder / with_home(unescaped(reference))
 
     def _read_copy(self, reference: str) -> Any:
         try:
@@ -121,40 +123,6 @@ class Inputs:
         """By the text that stands for a file in the rows."""
         return self._names | {str(file): file.name for file in self.data_files.values()}
 
-    def _find_code(self, where: str, attribute: str) -> Code:
-        assert self.caller is not None
-        local = local_code(_unescaped(where), attribute, self.folder)
-        return local or self.caller(
-            f"importing {where}", installed_code, where, attribute, importing=True
-        )
-
-    def code(self, reference: str) -> Code:
-        """`file.py:name`, or `module:name` for a module beside the grid or an installed one."""
-        where, _, attribute = reference.strip().rpartition(":")
-        if not where or not attribute.isidentifier():
-            raise BadValue('must look like "module:Class" or "file.py:function"')
-        if reference in self.copies or self.caller is None:
-            code = Code(**self._read_copy(reference))
-        else:
-            code = self._find_code(where, attribute)
-        self.used[reference] = f"{code.digest}.json", lambda: json.dumps(asdict(code)).encode()
-        self.codes.add(code)
-        return code
-
-    def plugin(self, reference: str) -> list[UserComponent]:
-        key = f"plugin:{reference}"
-        if key in self.copies or self.caller is None:
-            stored = self._read_copy(key)
-            code, functions = Code(**stored["code"]), stored["functions"]
-        else:
-            code = self._find_code(reference, "")
-            code, functions = self.caller(
-                f"importing {reference}", describe, code, reference, importing=True
-            )
-        self.keep(key, json.dumps({"code": asdict(code), "functions": functions}).encode(), ".json")
-        self.codes.add(code)
-        return components_of(functions, code, reference)
-
     def remembered(self, key: str, ask: Callable[[Caller], Any]) -> Any:
         """An answer of users' code that JSON can hold. `key` must name all that it depends on."""
         path = self.copies.get(key) or self.earlier.get(key)
@@ -165,7 +133,7 @@ class Inputs:
         return answer
 
 
-def _unescaped(reference: str) -> str:
+def unescaped(reference: str) -> str:
     r"""Between double quotes, TOML takes the \n of "data\new.npy" for a line break."""
     if found := re.search(r"[\x00-\x1f]", reference):
         raise BadValue(

@@ -1,6 +1,8 @@
-"""Finding out what a user's model returns, since that decides which keys apply to its cells."""
+"""Finding the users' code that a grid names, and what a user's model returns."""
 
+import json
 from dataclasses import asdict, replace
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -14,9 +16,56 @@ from mcengine.engine.populations.base import NormalPopulation, Population
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.populations.mixture import PatternMixture
 from mcengine.errors import BadValue
-from mcengine.grid.inputs import Caller, Inputs
+from mcengine.grid.inputs import Caller, Inputs, unescaped
+from mcengine.usercode.files import Code, installed_code, local_code
 from mcengine.usercode.plugins.data import UserModel
-from mcengine.usercode.plugins.functions import Raised
+from mcengine.usercode.plugins.discovery import components_of, describe
+from mcengine.usercode.plugins.functions import Raised, UserComponent
+
+
+def estimator_code(reference: str, inputs: Inputs) -> Code:
+    """`file.py:name`, or `module:name` for a module beside the grid or an installed one."""
+    where, _, attribute = reference.strip().rpartition(":")
+    if not where or not attribute.isidentifier():
+        raise BadValue('must look like "module:Class" or "file.py:function"')
+    if reference in inputs.copies or inputs.caller is None:
+        code = Code(**inputs._read_copy(reference))
+    else:
+        code = _find(where, attribute, inputs)
+    inputs.used[reference] = f"{code.digest}.json", lambda: json.dumps(asdict(code)).encode()
+    _note(code, where, inputs)
+    return code
+
+
+def plugin_components(reference: str, inputs: Inputs) -> list[UserComponent]:
+    key = f"plugin:{reference}"
+    if key in inputs.copies or inputs.caller is None:
+        stored = inputs._read_copy(key)
+        code, functions = Code(**stored["code"]), stored["functions"]
+    else:
+        code = _find(reference, "", inputs)
+        code, functions = inputs.caller(
+            f"importing {reference}", describe, code, reference, importing=True
+        )
+    inputs.keep(key, json.dumps({"code": asdict(code), "functions": functions}).encode(), ".json")
+    _note(code, reference, inputs)
+    return components_of(functions, code, reference)
+
+
+def _find(where: str, attribute: str, inputs: Inputs) -> Code:
+    assert inputs.caller is not None
+    return local_code(unescaped(where), attribute, inputs.folder) or inputs.caller(
+        f"importing {where}", installed_code, where, attribute, importing=True
+    )
+
+
+def _note(code: Code, where: str, inputs: Inputs) -> None:
+    inputs.codes.add(code)
+    for name, text in code.sources.items():
+        path = PurePath(name)
+        if where.endswith(".py"):
+            path = PurePath(where) if name == f"{code.module}.py" else PurePath(where).parent / name
+        inputs.sources[path.as_posix()] = text.encode()
 
 
 def with_outline(model: Model, cells: list[Cell], inputs: Inputs) -> Model:

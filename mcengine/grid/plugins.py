@@ -13,6 +13,7 @@ from mcengine.grid.catalog import Catalog
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
+from mcengine.grid.outlines import plugin_components
 from mcengine.messages import nearest, shown
 from mcengine.usercode.plugins.claim import UserClaim
 
@@ -29,7 +30,7 @@ def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Cata
             problems.append(f'plugins = {shown(value)} must list names in quotes: ["mine.py"]')
     for reference in dict.fromkeys(references):
         try:
-            clashes = catalog.add(inputs.plugin(reference))
+            clashes = catalog.add(plugin_components(reference, inputs))
             problems += [f"plugin {shown(reference)}: {clash}" for clash in clashes]
         except BadValue as error:
             problems.append(f"plugin {shown(reference)} {error}")

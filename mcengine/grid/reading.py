@@ -18,7 +18,6 @@ from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
 from mcengine.errors import BadValue, UsageError
 from mcengine.grid.catalog import Catalog
-from mcengine.grid.entries.estimators import encoded
 from mcengine.grid.entries.keys import KNOWN_KEYS, MOST_ROWS, syntax_hint, usual_key
 from mcengine.grid.entries.presentation import read_name
 from mcengine.grid.entries.table import read_entries
@@ -28,6 +27,7 @@ from mcengine.grid.inputs import Caller, Inputs, in_this_process
 from mcengine.grid.plugins import load_plugins, plugin_notices, plugin_problems
 from mcengine.messages import plural, shown
 from mcengine.store.folder import Folder
+from mcengine.usercode.params import encoded
 
 MOST_BYTES = 1 << 20
 _MOST_PROBLEMS_SHOWN = 30

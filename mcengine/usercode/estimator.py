@@ -1,13 +1,11 @@
 """A method that a grid names as `estimator = "file.py:name"`: a scikit-learn classifier."""
 
 import inspect
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cached_property
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -27,6 +25,7 @@ from mcengine.usercode.boosting import (
 from mcengine.usercode.calls import isolated
 from mcengine.usercode.classifiers import ClassifierRule
 from mcengine.usercode.files import Code
+from mcengine.usercode.params import encoded, params_text
 
 
 @dataclass(frozen=True)
@@ -37,9 +36,9 @@ class UserEstimator(Method):
 
     given_name: str
     reference: str
-    code: Code
-    # The text stands for the parameters in comparisons and hashes.
-    params_text: str
+    # Of the code and the parameters.
+    digest: str
+    code: Code = field(compare=False, repr=False)
     params: Mapping[str, Any] = field(compare=False)
     # The parameters that `sweep` made an axis of.
     swept: tuple[str, ...] = ()
@@ -62,8 +61,21 @@ class UserEstimator(Method):
 
     @cached_property
     def stored_name(self) -> str:
-        content = (self.code.digest + self.params_text).encode()
-        return f"{self.title}@{blake2b(content, digest_size=4).hexdigest()}"
+        return f"{self.title}@{self.digest}"
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "reference": self.reference,
+            "digest": self.digest,
+            "params": {key: encoded(value) for key, value in self.params.items()},
+            "swept": list(self.swept),
+        }
+
+    @property
+    def params_text(self) -> str:
+        return params_text(self.params)
 
     @property
     def in_words(self) -> str:
@@ -117,14 +129,3 @@ class UserEstimator(Method):
                 raise
             return self._fit_one(rows, seed, zero_based=True)
         return ClassifierRule(self._enter, seed, zero_based, original=classifier)
-
-
-def params_text(params: Mapping[str, Any]) -> str:
-    """As JSON, in which a tuple reads like a list and a key that is not text is marked."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {k if isinstance(k, str) else f"<{k!r}>": plain(v) for k, v in value.items()}
-        return [plain(each) for each in value] if isinstance(value, list | tuple) else value
-
-    return json.dumps(plain(params), sort_keys=True)

@@ -1,9 +1,9 @@
 """Reading a method that is given as `estimator`, with its `params` and its `sweep`."""
 
-import ast
 import itertools
 import math
 from collections.abc import Mapping
+from hashlib import blake2b
 from typing import Any
 
 from mcengine.errors import BadValue
@@ -11,12 +11,11 @@ from mcengine.grid.catalog import TAKEN_FOR_ESTIMATORS
 from mcengine.grid.entries.keys import MOST_VARIANTS
 from mcengine.grid.entries.values import Free, read_axis
 from mcengine.grid.inputs import Inputs
+from mcengine.grid.outlines import estimator_code
 from mcengine.messages import nearest, shown
-from mcengine.usercode.estimator import UserEstimator, params_text
+from mcengine.usercode.estimator import UserEstimator
+from mcengine.usercode.params import LITERAL, decoded, params_text
 from mcengine.usercode.plugins.functions import error_text
-
-# TOML has no None, no tuples and only text for keys. A table { literal = "…" } holds those.
-_LITERAL = "literal"
 
 
 def read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[UserEstimator]:
@@ -33,16 +32,17 @@ def read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[UserEstima
         raise BadValue('needs its estimator as text, "module:Class" or "file.py:function"')
     if not isinstance(given := table.get("params", {}), Mapping):
         raise BadValue("needs its params as a table, such as { max_iter = 50 }")
-    params = {key: _decoded(given[key]) for key in sorted(given)}
+    params = {key: decoded(given[key]) for key in sorted(given)}
     sweep = _read_sweep(table.get("sweep", {}), params)
     try:
-        code = inputs.code(reference)
+        code = estimator_code(reference, inputs)
     except BadValue as error:
         raise BadValue(f"has estimator = {shown(reference)}, which {error}") from None
     methods = []
     for values in itertools.product(*sweep.values()):
         each = {**params, **dict(zip(sweep, values, strict=True))}
-        methods.append(UserEstimator(name, reference, code, _text(each), each, tuple(sweep)))
+        digest = blake2b((code.digest + _text(each)).encode(), digest_size=4).hexdigest()
+        methods.append(UserEstimator(name, reference, digest, code, each, tuple(sweep)))
     if inputs.caller:
         inputs.caller(f"building {name}", _try_to_build, methods[0], importing=True)
     return methods
@@ -63,13 +63,13 @@ def _read_sweep(table: Any, params: Mapping[str, Any]) -> dict[str, list[Any]]:
     for key, value in table.items():
         if key in params:
             raise BadValue(f"has {key} in both params and sweep; keep one")
-        if isinstance(value, Mapping) and _LITERAL not in value:
+        if isinstance(value, Mapping) and LITERAL not in value:
             try:
                 whole = all(isinstance(value.get(end), int) for end in ("from", "to"))
                 axes[key] = read_axis(Free(0 if whole else 0.0), value).values
             except BadValue as error:
                 raise BadValue(f"sweeps {key} = {shown(value)}, which {error}") from None
-        elif not (values := _decoded(value if isinstance(value, list) else [value])):
+        elif not (values := decoded(value if isinstance(value, list) else [value])):
             raise BadValue(f"sweeps {key} over an empty list; give at least one value")
         else:
             axes[key] = values
@@ -83,38 +83,3 @@ def _text(params: Mapping[str, Any]) -> str:
         return params_text(params)
     except TypeError:
         raise BadValue("has params other than numbers, text, lists and tables") from None
-
-
-def _decoded(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_decoded(each) for each in value]
-    if not isinstance(value, Mapping):
-        return value
-    if list(value) != [_LITERAL]:
-        return {key: _decoded(value[key]) for key in sorted(value)}
-    try:
-        return ast.literal_eval(value[_LITERAL])
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        wanted = 'a Python value in quotes, such as "None" or "(0, 1)"'
-        raise BadValue(f"has literal = {shown(value[_LITERAL])}, which must be {wanted}") from None
-
-
-def encoded(value: Any) -> Any:
-    """A value of `params` from Python, as a grid file holds it."""
-    odd_keys = isinstance(value, Mapping) and not all(isinstance(key, str) for key in value)
-    if value is None or isinstance(value, tuple) or odd_keys:
-        return {_LITERAL: _source(value)}
-    if isinstance(value, Mapping):
-        return {key: encoded(each) for key, each in value.items()}
-    return [encoded(each) for each in value] if isinstance(value, list) else value
-
-
-def _source(value: Any) -> str:
-    """Like repr, but infinity is written as a number."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_source(k)}: {_source(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_source, value))}]"
-    if isinstance(value, tuple):
-        return f"({', '.join(map(_source, value))}{',' if len(value) == 1 else ''})"
-    return repr(value).replace("inf", "1e999") if isinstance(value, float) else repr(value)

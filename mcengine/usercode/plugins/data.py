@@ -1,7 +1,7 @@
 """Users' models and mechanisms."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,10 @@ def _seed(rng: np.random.Generator) -> int:
 class UserModel(UserComponent, Model):
     # What a trial call showed of its populations.
     seen: Outline = field(default=Outline(), compare=False)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.function.facts | {"outline": asdict(self.seen)}
 
     @property
     def random(self) -> bool:

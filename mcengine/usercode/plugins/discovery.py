@@ -30,7 +30,6 @@ from mcengine.usercode.plugins.functions import (
     OPTION_PREFIXES,
     Function,
     UserComponent,
-    nested,
 )
 from mcengine.usercode.plugins.method import UserMethod
 from mcengine.usercode.plugins.metric import UserMetric
@@ -39,7 +38,7 @@ from mcengine.usercode.plugins.metric import UserMetric
 MARK = "_mcengine_plugin"
 # The global of a module in which the decorators list all that they have marked there.
 MARKED = "_mcengine_marked"
-_COMPONENTS: dict[str, type[UserComponent]] = {
+COMPONENTS: dict[str, type[UserComponent]] = {
     kind.kind: kind for kind in (UserModel, UserMechanism, UserMethod, UserMetric, UserClaim)
 }
 
@@ -179,15 +178,5 @@ def _is_plain(value: Any) -> bool:
 
 
 def components_of(described: list[Mapping[str, Any]], code: Code, file: str) -> list[UserComponent]:
-    def default(stored: Mapping[str, Any]) -> Any:
-        if "path" in stored:
-            return Path(file).parent / stored["path"]
-        return nested(tuple, stored["value"])
-
-    components = []
-    for each in described:
-        fields: dict[str, Any] = {**each, "file": file, "code": code, "asks": tuple(each["asks"])}
-        fields["defaults"] = {name: default(value) for name, value in each["defaults"].items()}
-        fields["types"] = {name: value.get("type") for name, value in each["defaults"].items()}
-        components.append(_COMPONENTS[each["kind"]](Function(**fields)))
-    return components
+    functions = (Function.of({**each, "file": file}, code) for each in described)
+    return [COMPONENTS[each.kind](each) for each in functions]

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -50,11 +51,35 @@ class Function:
     code: Code = field(compare=False, repr=False)
     doc: str = field(compare=False)
     asks: tuple[str, ...] = field(compare=False)
-    defaults: Mapping[str, Any] = field(compare=False)
-    # The name of each default's type. A list that the grid sets arrives with that type.
-    types: Mapping[str, str | None] = field(compare=False)
+    # By option: its default's "value" and "type", or its "path" as seen from the plugin.
+    stored_defaults: Mapping[str, Mapping[str, Any]] = field(compare=False)
     # The arguments of its decorator.
     about: Mapping[str, Any] = field(compare=False)
+
+    @classmethod
+    def of(cls, facts: Mapping[str, Any], code: Code) -> "Function":
+        plain = ("kind", "name", "digest", "file", "attribute", "doc", "about")
+        given = {name: facts[name] for name in plain}
+        return cls(code=code, asks=tuple(facts["asks"]), stored_defaults=facts["defaults"], **given)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        plain = ("kind", "name", "digest", "file", "attribute", "doc", "about")
+        given = {name: getattr(self, name) for name in plain}
+        return given | {"asks": list(self.asks), "defaults": self.stored_defaults}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        folder = Path(self.file).parent
+        return {
+            name: folder / each["path"] if "path" in each else nested(tuple, each["value"])
+            for name, each in self.stored_defaults.items()
+        }
+
+    @cached_property
+    def types(self) -> dict[str, str | None]:
+        """The name of each default's type. A list that the grid sets arrives with that type."""
+        return {name: each.get("type") for name, each in self.stored_defaults.items()}
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -77,6 +102,10 @@ class UserComponent(Component):
     @property
     def code(self) -> Code:
         return self.function.code
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.function.facts
 
     @property
     def keys(self) -> tuple[str, ...]:
