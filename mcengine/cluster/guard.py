@@ -17,15 +17,22 @@ import time
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
+from typing import NoReturn
 
 import psutil
 
+_PREFIX = "mce-"
 _RECORD = ".process"
+# All programs descend from the ids 0 and 1. macOS lists 0, which `getsid` takes for "the caller".
+_FIRST_PID = 2
+# Two readings of one birth may differ by this many seconds.
+_CLOCK_SLACK = 2.0
 
 
 class Guard:
     def __init__(self, parent: str | None = None) -> None:
-        self._root, self._numbers = Path(tempfile.mkdtemp(prefix="mce-", dir=parent)), count()
+        self._root = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).absolute()
+        self._numbers = count()
         self._process = subprocess.Popen(
             [sys.executable, "-P", __file__, self._root],
             stdin=subprocess.PIPE,
@@ -50,25 +57,32 @@ def settle_in(folder: Path, launcher: int) -> None:
     """Puts this process, and all that it starts, in the guard's care."""
     if sys.platform != "win32" and os.getsid(0) != os.getpid():
         os.setsid()
-    (folder / _RECORD).write_text(f"{os.getpid()} {_birth(os.getpid())}")
+    (folder / _RECORD).write_text(f"{os.getpid()} {_birth(psutil.Process())}")
     os.environ["TMPDIR"] = tempfile.tempdir = str(folder)
     parent = psutil.Process(launcher)
 
     def watch() -> None:
-        """For when the guard was killed too. On Windows getppid would keep a dead parent's id."""
+        """On Windows, getppid would keep a dead parent's id."""
         while _is_alive(parent):
             time.sleep(1)
-        clear(folder)
-        with suppress(OSError):
-            folder.parent.rmdir()
-        os._exit(1)
+        leave(folder)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
+def leave(folder: Path) -> NoReturn:
+    """Ends this process and all that it started, for when the guard was killed too."""
+    clear(folder)
+    with suppress(OSError):
+        folder.parent.rmdir()
+    os._exit(1)
+
+
 def clear(*folders: Path) -> None:
     """Ends the folders' processes with all that they started, and removes the folders."""
-    leaders = {pid for folder in folders if (pid := _leader(folder))}
+    # A worker under a time limit has a guard of its own, whose folder lies inside the worker's.
+    inner = [each for folder in folders for each in folder.glob(f"{_PREFIX}*/*")]
+    leaders = dict(filter(None, map(_leader, [*folders, *inner])))
     deadline = time.monotonic() + 5
     # A process may start another between the search and its own end.
     while leaders and (family := _family(leaders)) and time.monotonic() < deadline:
@@ -85,32 +99,42 @@ def _clear_all(root: Path) -> None:
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _birth(pid: int) -> float:
+def _birth(process: psutil.Process) -> float:
     """Seconds after boot, which stay the same when the clock is set."""
-    return float(psutil.Process(pid).create_time() - psutil.boot_time())
+    return float(process.create_time() - psutil.boot_time())
 
 
-def _leader(folder: Path) -> int | None:
-    """None if no process has settled in, or if its id has since gone to a stranger."""
+def _leader(folder: Path) -> tuple[int, float] | None:
+    """Its id and birth. None if no process has settled in, or its id has gone to a stranger."""
     try:
-        pid, born = (folder / _RECORD).read_text().split()
+        first, second = (folder / _RECORD).read_text().split()
+        pid, born = int(first), float(second)
     except (OSError, ValueError):
         return None
+    if pid < _FIRST_PID:
+        return None
     try:
-        return int(pid) if abs(_birth(int(pid)) - float(born)) < 2 else None
+        return (pid, born) if abs(_birth(psutil.Process(pid)) - born) < _CLOCK_SLACK else None
     except psutil.NoSuchProcess:
-        return int(pid)  # its children may live on
+        return pid, born  # its children may live on
     except psutil.AccessDenied:
         return None
 
 
-def _family(leaders: set[int]) -> list[psutil.Process]:
-    """The session finds orphans, and descent finds those that have left the session."""
+def _family(leaders: dict[int, float]) -> list[psutil.Process]:
+    """The session finds orphans, and descent finds those that have left the session.
+
+    Whatever the system says of its session, a process that is older than the leader is not ours.
+    """
     family = set()
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
+            if pid < _FIRST_PID:
+                continue
             session = pid if sys.platform == "win32" else os.getsid(pid)
-            if session in leaders and (process := psutil.Process(pid)) not in family:
+            if session not in leaders or (process := psutil.Process(pid)) in family:
+                continue
+            if _birth(process) > leaders[session] - _CLOCK_SLACK:
                 family.update([process, *process.children(recursive=True)])
     return [process for process in family if process.pid != os.getpid() and _is_alive(process)]
 
