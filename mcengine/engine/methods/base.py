@@ -1,5 +1,6 @@
 """What a method is: a frozen set of options, and a fit for a block of repetitions."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,6 +77,17 @@ class Method(Component, ABC):
     def rows_per_pattern(self) -> int | None:
         """How many training rows a pattern needs for a fit of its own, if it gets one."""
         return None
+
+    def has_expected_excess(self, cell: Cell) -> bool:
+        """Whether a formula gives its mean excess risk in cells of this structure.
+
+        The answer depends on the model, the covariance and the mechanisms, and on no number.
+        """
+        return False
+
+    def expected_excess(self, cell: Cell) -> float:
+        """Its excess risk, averaged over all training sets, or NaN where that is not known."""
+        return math.nan
 
     @abstractmethod
     def fit(self, training: Training) -> Sequence[Rule]:
