@@ -1,12 +1,24 @@
-"""Estimates that the LDA methods share: variances, a covariance with gaps, the prior."""
+"""Estimates that the LDA methods share: variances, a covariance with gaps, the prior.
+
+Each correlation of a pairwise covariance comes from its own rows, so together they may form no
+valid matrix. Shrinking them all alike would let one rare column harm all others. So the columns
+join in tiers of similar rarity, the commonest first, and a tier's correlations are shrunk only
+until its variance given the earlier tiers exceeds the noise that the gaps add. That noise is 0 on
+complete data, and vanishes as n grows.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from mcengine.engine.arrays import Array, ratio
-from mcengine.engine.covariances import Dense
+from mcengine.engine.fitting.units import Units
 
-_SMALLEST_EIGENVALUE = 1e-8
-_STRONGEST_FLOOR = 0.5
+_SMALLEST_FLOOR, _STRONGEST_FLOOR = 1e-8, 0.5
+# Within a tier, the odds of a gap differ by at most this factor.
+_TIER_WIDTH = 3.0
+# A column with this few values gets about half of its weight.
+_HANDFUL = 5
 
 
 def log_odds_of(sizes: Array) -> Array:
@@ -35,33 +47,94 @@ def pooled_variances(squares: Array, freedom: Array, delta: Array) -> Array:
 
 
 def pairwise_covariance(
-    deviations: Array, observed: Array, groups_seen: Array, variances: Array
-) -> Dense:
-    """The pooled covariance, each entry from the rows that show both coordinates.
+    x: Array, observed: Array, labels: Array, weights: Array | None = None
+) -> Array:
+    """The covariance (d, d) within the classes, each entry from the rows that show both columns.
 
-    `deviations` (n, d) are taken from the means of G groups, and `groups_seen` (G, d) says which of
-    those means exist. Correlations are shrunk towards 0 until the smallest eigenvalue reaches the
-    size of the noise that the gaps add, which is 0 on complete data and vanishes as n grows.
+    x (n, d) is 0 where it is not `observed`, and `labels` (n,) number the classes from 0. A row of
+    weight 2 counts as two rows. The result is positive definite. On complete data of full rank it
+    is the maximum likelihood estimate, which scikit-learn's LDA uses.
     """
-    n, d = observed.shape
-    seen, groups = observed.astype(float), groups_seen.astype(float)
-    pairs = seen.T @ seen
-    scale = np.sqrt(variances)
-    correlation = ratio(deviations.T @ deviations, pairs - groups.T @ groups)
-    correlation /= scale
-    correlation /= scale[:, None]
-    np.fill_diagonal(correlation, 1.0)
+    labels, weights = np.asarray(labels, np.intp), np.ones(len(x)) if weights is None else weights
+    units, n = Units.of(x, observed, weights), weights.sum()
+    members = (labels == np.arange(labels.max() + 1)[:, None]) * weights
+    deviations, counts = units.standardise(x, observed), members @ observed
+    means = ratio(members @ deviations, counts)
+    deviations -= means.take(labels, axis=0)
+    deviations *= observed
+    freedom = np.maximum(counts - 1, 0).sum(axis=0)
+    variances = pooled_variances(weights @ deviations**2, freedom, np.ptp(means, axis=0))
+    matrix = repaired_covariance(deviations, observed, weights, counts > 0, variances)
+    matrix *= np.outer(units.scale, units.scale * max(n - len(members), 1) / n)
+    return matrix
 
-    noise = np.where(pairs > 0, 1 / np.maximum(pairs, 1) - 1 / n, 0.0)
-    floor = np.sqrt((noise.sum() - np.trace(noise)) / d) if d > 1 else 0.0
-    if np.count_nonzero(deviations.any(axis=0)) > n - len(groups):
-        floor = _STRONGEST_FLOOR
-    smallest = np.linalg.eigvalsh(correlation)[0]
+
+def repaired_covariance(
+    deviations: Array, observed: Array, weights: Array, groups_seen: Array, variances: Array
+) -> Array:
+    """The unbiased pairwise covariance (d, d), made definite, of columns in standard units.
+
+    `deviations` (n, d) are taken from the means of G groups, and are 0 at the gaps. `groups_seen`
+    (G, d) says which of those means exist, and `variances` (d,) are pooled within the groups.
+    """
+    n, d, groups = weights.sum(), len(variances), groups_seen.astype(float)
+    pairs = np.full((d, d), n) if observed.all() else _gram(observed.astype(float), weights)
+    freedom, products = pairs - groups.T @ groups, np.sqrt(np.outer(variances, variances))
+    correlations = _gram(deviations, weights) * (freedom > 0) / (np.maximum(freedom, 1) * products)
+    np.fill_diagonal(correlations, 1.0)
+    # The variance that the gaps add to each correlation.
+    noise = np.maximum(1 / np.maximum(pairs, 1) - 1 / n, 0) * (pairs > 0)
+    np.fill_diagonal(noise, 0.0)
+    spread = deviations.any(axis=0)
+
+    def floor(tier: Array, columns: Array) -> float:
+        if np.count_nonzero(spread[columns]) > n - len(groups):
+            return _STRONGEST_FLOOR
+        return float(np.sqrt(noise[tier].sum(axis=0)[columns].sum() / len(tier)))
+
+    everything, earlier = np.arange(d), np.arange(0)
+    loading = _loading(correlations, floor(everything, everything))
+    if not loading:
+        return np.asarray(correlations * products)
+    for tier in _tiers(pairs.diagonal(), n):
+        columns = np.concatenate([earlier, tier])
+        if len(tier) < d:
+            loading = _loading(_given(correlations, tier, earlier), floor(tier, columns))
+        kept = np.ones(d)
+        kept[tier] = 1 / np.sqrt(1 + loading)
+        correlations *= np.outer(kept, kept)
+        np.fill_diagonal(correlations, 1.0)
+        earlier = columns
+    # A handful of values can part the classes by luck, with next to no variance within them.
+    doubt = (_HANDFUL * (1 / np.maximum(pairs.diagonal(), 1) - 1 / n)) ** 2
+    return np.asarray(correlations * products + np.diag(doubt))
+
+
+def _gram(rows: Array, weights: Array) -> Array:
+    """A matrix times its own transpose takes half the work, so weights of 1 are left out."""
+    gram: Array = (rows.T if (weights == 1).all() else rows.T * weights) @ rows
+    return gram
+
+
+def _tiers(counts: Array, n: float) -> Iterator[Array]:
+    """A handful of gaps is added to each column, so that chance alone opens no tier."""
+    odds, left = (n - counts + _HANDFUL) / np.maximum(counts, 1), np.arange(len(counts))
+    while left.size:
+        near = odds[left] <= _TIER_WIDTH * odds[left].min()
+        yield left[near]
+        left = left[~near]
+
+
+def _given(matrix: Array, tier: Array, earlier: Array) -> Array:
+    """The covariance of a tier's columns given the earlier ones: a Schur complement."""
+    cross = matrix[np.ix_(earlier, tier)]
+    explained = cross.T @ np.linalg.solve(matrix[np.ix_(earlier, earlier)], cross)
+    return np.asarray(matrix[np.ix_(tier, tier)] - explained)
+
+
+def _loading(matrix: Array, floor: float) -> float:
+    """The least ε ≥ 0 for which no eigenvalue of (matrix + ε·I)/(1 + ε) is below the floor."""
+    smallest = float(np.linalg.eigvalsh(matrix)[0])
     # A negative eigenvalue proves an error of at least its size.
-    floor = np.clip(max(floor, -smallest), _SMALLEST_EIGENVALUE, _STRONGEST_FLOOR)
-    if smallest < floor:
-        correlation *= (1 - floor) / (1 - smallest)
-        np.fill_diagonal(correlation, 1.0)
-    correlation *= scale
-    correlation *= scale[:, None]
-    return Dense(correlation, shared=False)
+    floor = min(max(floor, -smallest, _SMALLEST_FLOOR), _STRONGEST_FLOOR)
+    return max(floor - smallest, 0.0) / (1 - floor)

@@ -98,8 +98,7 @@ class Imputation:
         for (filler, x), rows in zip(filled, data_sets, strict=True):
             fillers.append(filler)
             completed.append(completed_sample(x, rows, self.mask))
-        # The model's Σ says nothing of the indicators.
-        fitted = fit(GivenSamples(completed, None if self.mask else training.truth))
+        fitted = fit(GivenSamples(completed))
         return [self._rule(*each) for each in zip(fitted, fillers, strict=True)]
 
     def _fit_complete_rows(self, fit: Fitter, training: Training) -> list[LinearRule]:

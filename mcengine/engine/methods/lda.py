@@ -21,8 +21,9 @@ from mcengine.engine.fitting.pooled import (
 )
 from mcengine.engine.methods.base import Effort, Method, Needs
 from mcengine.engine.methods.imputation import Imputation, Impute
+from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
-from mcengine.engine.training import Training, residuals
+from mcengine.engine.training import Training
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,11 @@ class FromClassMeans(UsesCovariance):
             gap, squares = moments.means[:, 0] - moments.means[:, 1], training.squares.sum(axis=1)
             used = varying(squares, gap, moments.means[:, 0], freedom + 2)
             variances = pooled_variances(squares * used, freedom, gap * used)
-            covariances = [
-                Diagonal(each)
-                if estimate == "diagonal"
-                else _pairwise(training, index, each, used[index])
-                for index, each in enumerate(variances)
-            ]
+            if estimate == "diagonal":
+                covariances = [Diagonal(each) for each in variances]
+            else:
+                used &= moments.counts.all(axis=1)
+                covariances = list(map(_pairwise, training.rows, used))
             delta, centre = self.direction(training, variances)
             # With an estimated prior, an absent class is never predicted.
             delta *= moments.sizes.all(axis=1, keepdims=True) & used
@@ -100,13 +100,10 @@ class FromClassMeans(UsesCovariance):
         ]
 
 
-def _pairwise(training: Training, index: int, variances: Array, used: Array) -> Covariance:
-    rows, moments = training.rows[index], training.moments
-    deviations = residuals(rows, moments.means[index])
-    deviations[:, ~used] = 0.0
-    unbiased = pairwise_covariance(deviations, rows.observed, moments.counts[index] > 0, variances)
-    # On complete data this is the maximum-likelihood estimate, which scikit-learn's LDA uses.
-    return Dense(unbiased.matrix * (max(len(rows.x) - 2, 1) / len(rows.x)), shared=False)
+def _pairwise(rows: Sample, used: Array) -> Covariance:
+    """A column that is not `used` is correlated with no other, and so gets no weight."""
+    x = rows.x if used.all() else rows.x * used
+    return Dense(pairwise_covariance(x, rows.observed, rows.positive), shared=False)
 
 
 @dataclass(frozen=True)
@@ -127,7 +124,8 @@ class LDA(FromClassMeans):
         return words + self.knowledge
 
     def estimate(self, has_truth: bool) -> str:
-        return super().estimate(has_truth and not self.mask)
+        """The model's Σ is that of complete rows, which filled rows do not have."""
+        return super().estimate(has_truth and self.impute in ("none", "drop"))
 
     def unused_options(self) -> tuple[str, ...]:
         return self._imputation.unused_options()

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcengine.engine.arrays import row_dot
-from mcengine.engine.covariances import Covariance, Diagonal
+from mcengine.engine.covariances import Covariance, Dense, Diagonal
 from mcengine.engine.fitting.pooled import (
     log_odds_of,
-    pairwise_covariance,
     pooled_variances,
+    repaired_covariance,
     varying,
 )
+from mcengine.engine.fitting.units import Units
 from mcengine.engine.methods.lda import UsesCovariance
 from mcengine.engine.methods.per_pattern import PatternPlan
 from mcengine.engine.populations.base import Sample
@@ -65,7 +66,11 @@ class SplitLDA(UsesCovariance):
             covariance = Diagonal(variances)
             if estimate == "estimated":
                 observed, groups = rows.observed[plan.order], np.repeat(plan.patterns, 2, axis=0)
-                covariance = pairwise_covariance(deviations, observed, groups, variances)
+                ones = np.ones(len(x))
+                scale = Units.of(x, observed, ones).scale
+                standard = deviations / scale, observed, ones, groups, variances / scale**2
+                matrix = repaired_covariance(*standard) * np.outer(scale, scale)
+                covariance = Dense(matrix, shared=False)
         weights = covariance.solve(delta, plan.patterns)
         biases = log_odds_of(sizes) - row_dot(weights, means.mean(axis=1))
         return PatternTable(plan.patterns, weights, biases, None, plan.fallback_score)
