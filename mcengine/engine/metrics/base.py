@@ -15,6 +15,8 @@ from mcengine.engine.populations.base import Sample, concatenate
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.risk.measurement import Measurement
 
+Better = Literal["lower", "higher"] | None
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -46,8 +48,6 @@ class Evidence:
 class Quantity(Component):
     kind = "metric"
     limits: ClassVar[tuple[float, float]] = (-np.inf, np.inf)
-    # Which of two methods wins. It is None for a quantity that describes and does not judge.
-    better: ClassVar[Literal["lower", "higher"] | None] = None
     # It describes the model, so all methods of a repetition have the same value.
     of_model: ClassVar[bool] = False
     # It is the chance of an event, so equal values may only mean that the event was never drawn.
@@ -70,6 +70,11 @@ class Quantity(Component):
     caution: ClassVar[str] = ""
     # The report's table of means shows it.
     tabled: ClassVar[bool] = True
+
+    @property
+    def better(self) -> Better:
+        """Which of two methods wins. It is None for a quantity that only describes."""
+        return None
 
     @property
     def heading(self) -> str:
@@ -182,7 +187,7 @@ class Metric(Quantity, ABC):
 class OnNewRows(Metric, ABC):
     """A mean over new rows: by a formula where there is one, and otherwise on the test set."""
 
-    better: ClassVar[Literal["lower", "higher"]] = "lower"
+    better: ClassVar[Better] = "lower"
     expects_test_set = True
 
     @abstractmethod
