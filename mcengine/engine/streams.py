@@ -21,6 +21,8 @@ class Purpose(IntEnum):
     TEST = 5
     METHOD = 6
     PROBES = 7
+    GAPS = 20
+    ONE_CALL = 21
 
 
 class Streams:

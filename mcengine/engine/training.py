@@ -15,7 +15,7 @@ import numpy as np
 from mcengine.engine.arrays import Array, ratio, row_dot, slices, stacked
 from mcengine.engine.binomial import binomials
 from mcengine.engine.covariances import Covariance
-from mcengine.engine.populations.base import Sample, concatenate
+from mcengine.engine.populations.base import FinitePopulation, Sample, concatenate
 from mcengine.engine.populations.mixture import PatternMixture
 from mcengine.engine.problem import Problem, Setting
 from mcengine.engine.streams import Purpose
@@ -41,6 +41,8 @@ class Truth:
 class Training(ABC):
     # It is None where the model has no Σ within a class, and for real data.
     truth: Truth | None = None
+    # Whether the origin and the unit of a column are a matter of convention, as in a real table.
+    arbitrary_units: bool = False
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -99,8 +101,10 @@ def _class_totals(chunks: Iterable[Sample]) -> tuple[Array, Array, Array]:
 class GivenSamples(Training):
     """Data sets that exist already: real data, or imputed ones."""
 
-    def __init__(self, rows: Sequence[Sample], truth: Truth | None = None) -> None:
-        self._rows, self.truth = rows, truth
+    def __init__(
+        self, rows: Sequence[Sample], truth: Truth | None = None, arbitrary_units: bool = False
+    ) -> None:
+        self._rows, self.truth, self.arbitrary_units = rows, truth, arbitrary_units
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -118,6 +122,7 @@ class DrawnRows(Training):
     ) -> None:
         self.problem, self.repetitions, self.settings = problem, repetitions, settings
         populations = [setting.population for setting in settings]
+        self.arbitrary_units = isinstance(populations[0], FinitePopulation)
         if covariances := [each.class_covariance for each in populations if each.class_covariance]:
             self.truth = Truth(covariances, np.array([each.prior for each in populations]))
 
