@@ -11,7 +11,7 @@ from scipy.special import expit
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell_table import CellTable
 from mcengine.engine.component import Component
-from mcengine.engine.populations.base import Sample, concatenate
+from mcengine.engine.populations.base import FinitePopulation, Sample, concatenate
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.risk.measurement import Measurement
 
@@ -112,6 +112,14 @@ class TestSet:
         return concatenate(list(self._fit.test_chunks()))
 
     @cached_property
+    def halves(self) -> list["TestSet"]:
+        """Two of one size, with no row in common."""
+        halves, size = [TestSet(self._fit), TestSet(self._fit)], len(self.rows.x) // 2
+        for start, half in enumerate(halves):
+            half.rows = self.rows.take(start + 2 * np.arange(size))
+        return halves
+
+    @cached_property
     def _log_odds(self) -> Array | None:
         setting = self._fit.setting
         return setting.log_odds(self.rows) if setting.knows_posterior else None
@@ -181,6 +189,22 @@ class Metric(Quantity, ABC):
         value = self.measure(fit, test)
         sampled = value is not None and self.expects_test_set
         return {"value": value, "evaluated_by": "test_set" if sampled else None}
+
+    def half_gap(self, fit: Fit, test: TestSet) -> float | None:
+        """Half the difference between the two halves of a real table's test rows.
+
+        Its mean square is the variance that the choice of test rows gives to the metric.
+        """
+        if not isinstance(fit.setting.population, FinitePopulation):
+            return None
+        try:
+            first, second, whole = (self.measure(fit, each) for each in (*test.halves, test))
+        except Exception:  # a user's metric may refuse a half, such as one with a single class
+            return None
+        if first is None or second is None or whole is None:
+            return None
+        is_a_total = abs(first + second - whole) < abs(first / 2 + second / 2 - whole)
+        return first - second if is_a_total else first / 2 - second / 2
 
 
 @dataclass(frozen=True)
