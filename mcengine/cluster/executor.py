@@ -1,10 +1,10 @@
 """What the scheduler asks of a backend, and the backend that stays in this process."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcengine.cluster.time_limit import end_supervision, run_within_limit
 from mcengine.tasks.blocks import Block, Outcome, Task
 from mcengine.tasks.worker import run_task
 
@@ -22,11 +22,7 @@ class Lost:
 
 def perform(blocks: Sequence[Block]) -> Outcome:
     """What every backend calls in its workers."""
-    if blocks[0].timeout is None:
-        return run_task(blocks)
-    from mcengine.cluster.time_limit import run_within_limit
-
-    return run_within_limit(blocks)
+    return run_task(blocks) if blocks[0].timeout is None else run_within_limit(blocks)
 
 
 class Executor(ABC):
@@ -76,5 +72,4 @@ class InProcess(Executor):
 
     def close(self) -> None:
         self._tasks.clear()
-        if time_limit := sys.modules.get("mcengine.cluster.time_limit"):
-            time_limit.end_supervision()
+        end_supervision()

@@ -42,8 +42,6 @@ class Order:
                 yield f"has no {name}, which your code imports"
             elif found != wanted:
                 yield f"has {name} {found} and the launcher {wanted}"
-        if self.blocks[0].timeout and _installed("loky") is None:
-            yield "has no loky, which the time limit needs"
 
 
 @cache

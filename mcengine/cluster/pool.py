@@ -1,29 +1,21 @@
-"""Local worker processes.
-
-Each worker has an executor to itself. One shared executor would fail every task in flight when any
-worker dies, and nobody could tell which task was to blame.
-"""
+"""Local worker processes, each with one task at a time, so that a death names its task."""
 
 import os
-import signal
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, closing
+from typing import TypeVar
 
-import psutil
-from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
+from loky import cpu_count
 
 from mcengine.cluster.executor import Executor, Lost, perform
-from mcengine.cluster.guard import Guard, clear, settle_in
-from mcengine.cluster.log import forgive_lost_log
+from mcengine.cluster.guard import Guard
+from mcengine.cluster.sandbox import Worker
 from mcengine.messages import plural
 from mcengine.tasks.blocks import Outcome, Task
 
-ONE_THREAD = dict.fromkeys(
-    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
-)
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def usable_cores() -> int:
@@ -33,44 +25,11 @@ def usable_cores() -> int:
     return max(1, min(cores, int(slurm))) if slurm.isdecimal() else cores
 
 
-def _serve(folder: Path, launcher: int) -> None:
-    """The launcher alone answers signals, and no worker outlives it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    forgive_lost_log()
-    try:
-        settle_in(folder, launcher)
-    except (FileNotFoundError, psutil.NoSuchProcess):  # the run ended while this worker started
-        os._exit(1)
-
-
-@contextmanager
-def _hangup_blocked() -> Iterator[None]:
-    """Loky's helper process inherits the mask. If SIGHUP killed it, it would print tracebacks."""
-    with ExitStack() as restore:
-        if sys.platform != "win32":
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
-            restore.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
-        yield
-
-
-class Worker:
-    def __init__(self, guard: Guard) -> None:
-        self.folder = guard.new_folder()
-        with _hangup_blocked():
-            self.executor = ProcessPoolExecutor(
-                1, initializer=_serve, initargs=(self.folder, os.getpid()), env=ONE_THREAD
-            )
-
-    def end(self) -> None:
-        """With all that it started, and its temporary files."""
-        self.executor.shutdown(wait=True, kill_workers=True)
-        clear(self.folder)
-
-
 class Pool(Executor):
     def __init__(self, workers: int) -> None:
         self.description = plural(workers, "local worker")
         self._size, self._guard = workers, Guard()
+        self._started: list[Worker] = []
         self._idle: list[Worker] = []
         self._busy: dict[Future[Outcome], tuple[Task, Worker]] = {}
 
@@ -79,14 +38,14 @@ class Pool(Executor):
         return self._size
 
     def submit(self, task: Task) -> None:
-        while True:
-            worker = self._idle.pop() if self._idle else Worker(self._guard)
-            try:
-                self._busy[worker.executor.submit(perform, task.blocks)] = task, worker
-            except BrokenProcessPool:  # it died while idle
-                worker.end()
-            else:
-                return
+        while self._idle and not self._idle[-1].alive:
+            self._idle.pop().end()
+        worker = self._idle.pop() if self._idle else self._start_worker()
+        self._busy[worker.submit(perform, task.blocks)] = task, worker
+
+    def _start_worker(self) -> Worker:
+        self._started.append(worker := Worker(self._guard))
+        return worker
 
     def wait(self, timeout: float) -> list[tuple[Task, Outcome | Lost]]:
         ended: list[tuple[Task, Outcome | Lost]] = []
@@ -96,12 +55,29 @@ class Pool(Executor):
                 ended.append((task, future.result()))
                 self._idle.append(worker)
             else:
-                ended.append((task, Lost(" ".join(str(error).split()))))
+                ended.append((task, Lost(f"{type(error).__name__}: {error}")))
                 worker.end()
         return ended
 
     def close(self) -> None:
-        for worker in [*self._idle, *(worker for _, worker in self._busy.values())]:
-            worker.executor.shutdown(wait=True, kill_workers=True)
-        self._idle, self._busy = [], {}
-        self._guard.close()
+        self._guard.close()  # which ends them all in one search
+        while self._started:
+            self._started.pop().end()
+
+
+def map_in_workers(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], workers: int
+) -> Iterator[_Result]:
+    """Like `map`, in processes that end with the iterator. Items are drawn as work proceeds."""
+    busy: dict[Future[_Result], Worker] = {}
+    results: list[Future[_Result]] = []
+    with ExitStack() as cleanup:
+        guard = cleanup.enter_context(closing(Guard()))
+        for item in items:
+            if len(busy) < workers:
+                cleanup.callback((worker := Worker(guard)).end)
+            else:
+                worker = busy.pop(wait(busy, None, FIRST_COMPLETED).done.pop())
+            results.append(worker.submit(function, item))
+            busy[results[-1]] = worker
+        yield from (future.result() for future in results)

@@ -37,7 +37,7 @@ def private_ray(cores: int) -> Iterator[tuple[dict[str, str], Callable[[], str]]
         }
         with (home / "log").open("wb") as log:
             host = subprocess.Popen(
-                [sys.executable, "-m", __name__, home, str(os.getpid()), str(cores)],
+                [sys.executable, "-P", "-m", __name__, home, str(os.getpid()), str(cores)],
                 env=os.environ | settings,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

@@ -1,20 +1,126 @@
-"""A process of its own for users' code, so that a hang or a crash costs only that process."""
+"""Processes of our own: a `Worker` calls functions, and a `Sandbox` adds a limit on their time.
 
+A hang or a crash costs only that process. The standard pools do not serve: they run the user's
+script again in each child, fail all calls when one child dies, and hold many descriptors.
+"""
+
+import faulthandler
 import math
+import os
+import pickle
+import signal
+import subprocess
+import sys
 import time
+import traceback
 from collections.abc import Callable
-from concurrent.futures import wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from multiprocessing import connection
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from loky import BrokenProcessPool
+import psutil
 
-from mcengine.cluster.guard import Guard
-from mcengine.cluster.pool import Worker
+from mcengine.cluster.guard import Guard, clear, leave, settle_in
+from mcengine.cluster.log import forgive_lost_log
 from mcengine.errors import BadValue
 
 _T = TypeVar("_T")
 _LOOK_SECONDS = 0.05
 _NOTICE_SECONDS = 30.0
+_ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
+)
+# The child finds modules where its parent does, and nowhere else, such as in the working folder.
+_START = f"import sys; sys.path[:] = sys.argv[4:]; import {__name__} as m; m._serve(*sys.argv[1:4])"
+
+
+class Died(Exception):
+    """The process ended before it answered."""
+
+
+class Worker:
+    """One call at a time. It costs this process one descriptor, and a thread that waits on it."""
+
+    def __init__(self, guard: Guard) -> None:
+        self.folder, self._thread = guard.new_folder(), ThreadPoolExecutor(1)
+        self._pipe, theirs = connection.Pipe()
+        with theirs:
+            arguments = theirs.fileno(), self.folder, os.getpid(), *sys.path
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                env=os.environ | _ONE_THREAD,
+                start_new_session=True,
+                **_inheriting(theirs.fileno()),
+            )
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def submit(self, function: Callable[..., _T], *arguments: Any) -> Future[_T]:
+        return self._thread.submit(self._exchange, pickle.dumps((function, arguments)))
+
+    def _exchange(self, request: bytes) -> Any:
+        try:
+            self._pipe.send_bytes(request)
+            # A child of the process may hold the pipe open after its death.
+            while not self._pipe.poll(10 * _LOOK_SECONDS):
+                if not self.alive:
+                    raise EOFError
+            answer = self._pipe.recv_bytes()
+        except (EOFError, OSError):
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+            raise Died(f"its process ended with the code {self._process.returncode}") from None
+        result, error = pickle.loads(answer)
+        if error:
+            raise error
+        return result
+
+    def end(self) -> None:
+        """With all that it started, and its temporary files."""
+        clear(self.folder)
+        self._process.kill()  # it may not have settled in yet
+        self._process.wait()
+        self._thread.shutdown()
+        self._pipe.close()
+
+
+def _inheriting(handle: int) -> dict[str, Any]:
+    """The arguments with which Popen passes an open pipe on."""
+    if sys.platform != "win32":
+        return {"pass_fds": [handle]}
+    os.set_handle_inheritable(handle, True)
+    return {"startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [handle]})}
+
+
+def _serve(handle: str, folder: str, parent: str) -> None:
+    """The child's whole life. Its parent alone answers Ctrl-C."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    del sys.argv[1:]
+    forgive_lost_log()
+    faulthandler.enable()
+    pipe = getattr(connection, "PipeConnection", connection.Connection)(int(handle))
+    with suppress(EOFError, OSError, psutil.NoSuchProcess):  # the parent has gone
+        settle_in(Path(folder), int(parent))
+        while True:
+            pipe.send_bytes(_answer(pipe.recv_bytes()))
+    leave(Path(folder))
+
+
+def _answer(request: bytes) -> bytes:
+    try:
+        function, arguments = pickle.loads(request)
+        return pickle.dumps((function(*arguments), None))
+    except BaseException as error:
+        if not isinstance(error, BadValue):
+            error.add_note(f"In the worker: {traceback.format_exc()}")
+        return pickle.dumps((None, error))
+    finally:
+        sys.stdout.flush()
 
 
 class Stopped(BadValue):
@@ -65,7 +171,7 @@ class Sandbox:
             self._guard = self._guard or Guard()
             self._worker = Worker(self._guard)
             # The time that a process takes to start is nobody's fault.
-            self._worker.executor.submit(int).result()
+            self._worker.submit(int).result()
         return self._worker
 
     def watched(
@@ -73,20 +179,17 @@ class Sandbox:
     ) -> _T:
         """Calls the function, and ends its process as soon as `complaint` gives a text."""
         try:
-            future = self._ready().executor.submit(function, *arguments)
+            future = self._ready().submit(function, *arguments)
             while not wait([future], _LOOK_SECONDS).done:
                 if text := complaint():
                     self._end_worker()
                     raise Stopped(text)
-            result: _T = future.result()
-        except BrokenProcessPool:
+            return future.result()
+        except Died:
             self._end_worker()
             raise Stopped(
                 "crashed its process, or the system ended it for lack of memory"
             ) from None
-        except BadValue as error:
-            raise error from None  # the child's traceback says nothing more
-        return result
 
     def _end_worker(self) -> None:
         if self._worker:

@@ -20,7 +20,7 @@ from mcengine.tasks.worker import LONGEST_TASK, run_task
 from mcengine.usercode import calls
 from mcengine.usercode.data_files import DataFile
 
-# The deadline, and the label of the code that it is for.
+# The deadline, and the stored name of the code that it is for.
 _NOTE = struct.Struct("d200s")
 
 
@@ -35,8 +35,8 @@ def _in_child(block: Block, path: Path, files: list[tuple[DataFile, Path]]) -> O
             file.receive(copy.read_bytes())
     with _open(path) as shared:
 
-        def note(label: str, deadline: float) -> None:
-            shared[:] = _NOTE.pack(deadline, label.encode())
+        def note(name: str, deadline: float) -> None:
+            shared[:] = _NOTE.pack(deadline, name.encode())
 
         with calls.time_limit(block.timeout or math.inf, note):
             return run_task([block])
@@ -57,8 +57,8 @@ class _Supervisor:
             first, second = (_NOTE.unpack(self._shared[:]) for _ in range(2))
             if first != second or time.monotonic() <= first[0]:
                 return None
-            label = first[1].rstrip(b"\0").decode(errors="ignore")
-            return f"was stopped, since {label} passed the time limit of {block.timeout:g} s"
+            name = first[1].rstrip(b"\0").decode(errors="ignore")
+            return f"was stopped, since {name} passed the time limit of {block.timeout:g} s"
 
         self._shared[:] = _NOTE.pack(math.inf, b"")
         files = [(file, file.path()) for file in block.data_files]

@@ -35,7 +35,7 @@ class _Tally:
 class Watch:
     """The scheduler tells it of each task, and another thread may ask at any time.
 
-    `rows` counts the rows to do by label, and `work` is their estimated seconds.
+    `rows` counts the rows to do by stored name, and `work` is their estimated seconds.
     """
 
     def __init__(
@@ -105,10 +105,9 @@ class Watch:
             for job, count in self._settled.items():
                 rows[job.stored_name] -= count
             estimated = measured = 0.0
-            for label, tally in {
-                job.stored_name: tally for job, tally in self._tallies.items()
-            }.items():
-                share = max(rows[label], 0) / tally.rows
+            tallies = {job.stored_name: tally for job, tally in self._tallies.items()}
+            for name, tally in tallies.items():
+                share = max(rows[name], 0) / tally.rows
                 estimated += share * tally.estimated
                 measured += share * tally.measured
             work = max(self._work, 0.0)
