@@ -1,7 +1,7 @@
 """What a law of the masks offers. A mask is True where an entry is seen."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.special import gammaln
@@ -20,6 +20,10 @@ class Gaps(ABC):
     # If above 1, the rows of a draw may depend on each other, as through a quantile. The training
     # set is then masked whole, and other rows at least this many at a time.
     fewest_rows: int = 1
+    # Each draw may have another law, so one draw must mask all the rows of a repetition.
+    one_call: bool = False
+    # P(Y = 1) of rows with NaN at the gaps, given also where those are, if the law comes with it.
+    posterior: Callable[[Array], Array] | None = None
 
     @abstractmethod
     def observe(self, rng: np.random.Generator, x: Array, positive: Array) -> Array:

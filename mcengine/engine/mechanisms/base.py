@@ -54,6 +54,11 @@ class Mechanism(Component, ABC):
         """Whether its gaps say nothing about the label that the observed values do not."""
         return self.blind
 
+    @property
+    def gives_posterior(self) -> bool:
+        """Whether its law comes with P(Y = 1) given the observed values and the gaps."""
+        return False
+
     @abstractmethod
     def gaps(self, cell: Cell, population: Population) -> Gaps: ...
 

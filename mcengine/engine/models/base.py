@@ -100,6 +100,8 @@ class Model(Component, ABC):
         return Outline()
 
     def knows_posterior(self, cell: Cell) -> bool:
+        if cell.mechanism and cell.mechanism.gives_posterior and not self.extent:
+            return True
         outline = self.outline(cell)
         by_evidence = outline.gaussian_classes and outline.independent and is_entrywise(cell)
         return outline.posterior and (is_ignorable(cell) or by_evidence)

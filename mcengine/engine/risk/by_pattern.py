@@ -48,6 +48,8 @@ def sampled_masks(fits: Sequence[Fit], bayes_of: BayesOf = exact_bayes) -> Score
         if not (formulas := formulas_of(group[0].setting)):
             continue
         (population, gaps), count = formulas, group[0].problem.cell.get("patterns")
+        if gaps.one_call:
+            gaps = group[0].problem.mask_pool(group[0].setting, group[0].repetition)
         log_bayes, tallies = [], [_MaskTally(fit, count) for fit in group]
         for masks in gaps.mask_chunks(group[0].generator(Purpose.MASKS), count):
             given = population.given(masks)

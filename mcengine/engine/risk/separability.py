@@ -40,6 +40,8 @@ def disjoint_balls(fits: Sequence[Fit]) -> Scored:
             share = every[1] @ (every[0] @ terms > 1)
         else:
             count = fit.problem.cell.get("patterns")
+            if gaps.one_call:
+                gaps = fit.problem.mask_pool(fit.setting, fit.repetition)
             chunks = gaps.mask_chunks(fit.generator(Purpose.MASKS), count)
             share, way = sum(np.sum(masks @ terms > 1) for masks in chunks) / count, "patterns"
         yield fit, {"separable": share, "evaluated_by": way}
