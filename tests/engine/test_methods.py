@@ -8,6 +8,7 @@ from mcengine.engine.covariances import Diagonal
 from mcengine.engine.methods.base import Method
 from mcengine.engine.methods.lda import LDA
 from mcengine.engine.methods.logistic import LogisticRegression
+from mcengine.engine.methods.majority import Majority
 from mcengine.engine.methods.perceptron import Perceptron
 from mcengine.engine.methods.sparse_lda import SparseLDA
 from mcengine.engine.methods.split_lda import SplitLDA
@@ -59,7 +60,7 @@ def test_every_method_keeps_the_contract(method):
         np.testing.assert_allclose(single.iloc[0], numbers.iloc[4], rtol=1e-7, atol=1e-9)
     # A method with a threshold needs more rows before it uses them.
     risks = (rows_of(method, 6, **CELLS[0] | {"n": n}).risk.mean() for n in (300, 30_000))
-    assert any(risk < 0.2 for risk in risks)
+    assert method.name == "majority" or any(risk < 0.2 for risk in risks)
 
 
 def served(methods, cells):
@@ -222,6 +223,15 @@ def test_imputation_is_one_fit_to_the_filled_rows(impute):
     expected = oracle.fit(filled, rows.positive).decision_function(filled)
     (rule,) = LogisticRegression(ridge=1.0, impute=impute).fit(training)
     np.testing.assert_allclose(rule.predict(rows.x, rows.observed)[0], expected, atol=1e-7)
+
+
+def test_the_majority_errs_on_the_class_that_was_rarer_in_training():
+    keys = {"d": 3, "n": 4, "eta": 0.3, "snr": 1.0, "prior": 0.3}
+    training = draw_training(Problem(cell_of(**keys), 0), range(40))
+    positives = [rows.positive.sum() for rows in training.rows]
+    assert {1, 2, 3} <= set(positives)
+    expected = np.array([0.3, 0.3, 0.5, 0.7, 0.7])[positives]
+    np.testing.assert_allclose(rows_of(Majority(), 40, **keys).risk, expected, rtol=1e-7)
 
 
 def test_a_mean_that_was_never_seen_is_zero():

@@ -20,6 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.engine.arrays import Array, row_dot
+from mcengine.engine.fitting.matching import Donors
 from mcengine.engine.patterns import Groups
 
 _RIDGE_RANGE = (1e-3, 1e9)
@@ -42,21 +43,29 @@ class Chains:
     spreads: Array
     # The root mean square of what the last sweep changed at the gaps, (B,).
     last_change: Array
+    # Each column's donors in the last sweep, if the gaps were filled by matching.
+    donors: tuple[Donors, ...] = ()
 
 
 def run_chains(
-    start: Array, observed: Array, sweeps: int, rng: np.random.Generator | None = None
+    start: Array,
+    observed: Array,
+    sweeps: int,
+    rng: np.random.Generator | None = None,
+    matching: bool = False,
 ) -> Chains:
     """`start` (B, n, w) is in standard units, with a first guess wherever it is not `observed`.
 
     Without `rng` a gap gets its conditional mean. With it, each step draws its regression from the
-    posterior, and then the gaps from the normal law of that regression.
+    posterior, and then the gaps from the normal law of that regression or, with `matching`, from
+    their donors. Chains that match must all have the same gaps.
     """
     _, n, w = start.shape
     if rng is None and n >= max(_FEWEST_ROWS, _FEWEST_ROWS_PER_PATTERN << w):
         chains = [_sweep_patterns(*each, sweeps) for each in zip(start, observed, strict=True)]
-        return Chains(*map(np.array, zip(*chains, strict=True)))
-    return _sweep_rows(start, observed, sweeps, rng)
+        filled, regressions, spreads, changes = map(np.array, zip(*chains, strict=True))
+        return Chains(filled, regressions, spreads, changes)
+    return _sweep_rows(start, observed, sweeps, rng, matching)
 
 
 def _sweep_patterns(
@@ -74,7 +83,7 @@ def _sweep_patterns(
     for sweep in range(sweeps):
         for j, lacking in enumerate(gaps.T):
             seen = grams[~lacking].sum(axis=0, keepdims=True)
-            (weights,), (spread,), ridge = _regress(seen, j, ridges[j], None)
+            _, (weights,), (spread,), ridge = _regress(seen, j, ridges[j], None)
             ridges[j] = np.maximum(ridge, ridges[j]) if sweep >= _FREE_SWEEPS else ridge
             own = grams[lacking]
             if sweep == sweeps - 1:
@@ -93,7 +102,7 @@ def _sweep_patterns(
 
 
 def _sweep_rows(
-    start: Array, observed: Array, sweeps: int, rng: np.random.Generator | None
+    start: Array, observed: Array, sweeps: int, rng: np.random.Generator | None, matching: bool
 ) -> Chains:
     count, n, w = start.shape
     # Each chain has a last row of zeros, to which its lists of gaps are padded.
@@ -104,15 +113,21 @@ def _sweep_rows(
     gaps = [_gap_rows(observed[:, :, j], width) for j in range(w)]
     regressions, spreads = np.empty((count, sweeps, w, w + 1)), np.empty((count, sweeps, w))
     ridges, moved = np.full((w, count), float(w)), np.zeros(count)
-    free = _FREE_SWEEPS if rng is None else sweeps
+    free, donors = _FREE_SWEEPS if rng is None else sweeps, {}
     for sweep in range(sweeps):
         for j, places in enumerate(gaps):
             rows = flat.take(places, axis=0)
             seen = total - rows.transpose(0, 2, 1) @ rows
-            weights, spread, ridge = _regress(seen, j, ridges[j], rng)
+            fitted, weights, spread, ridge = _regress(seen, j, ridges[j], rng)
             ridges[j] = np.maximum(ridge, ridges[j]) if sweep >= free else ridge
             values = (rows @ weights[:, :, None])[:, :, 0]
-            if rng is not None:
+            if rng is not None and matching:
+                # A strong ridge would huddle the donors, and send every gap to the outermost ones.
+                ridges[j], shown = ridge.clip(max=w), np.flatnonzero(observed[0, :, j])
+                predictions = (data @ fitted[:, :, None])[:, shown, 0]
+                donors[j] = Donors.of(data[0, shown, j], predictions, rng)
+                values = donors[j].draw(values, rng) * rows[:, :, w]
+            elif rng is not None:
                 values += spread[:, None] * rng.standard_normal(values.shape) * rows[:, :, w]
             if sweep == sweeps - 1:
                 moved += np.square(values - rows[:, :, j]).sum(axis=1)
@@ -122,7 +137,8 @@ def _sweep_rows(
             total[:, j] = total[:, :, j] = seen[:, j] + products
             regressions[:, sweep, j], spreads[:, sweep, j] = weights, spread
     missing = np.maximum(n * w - observed.sum(axis=(1, 2)), 1)
-    return Chains(data[:, :n, :w], regressions, spreads, np.sqrt(moved / missing))
+    changes = np.sqrt(moved / missing)
+    return Chains(data[:, :n, :w], regressions, spreads, changes, tuple(donors.values()))
 
 
 def padded_width(observed: Array) -> int:
@@ -148,15 +164,15 @@ def _gap_rows(observed: Array, width: int) -> Array:
 
 def _regress(
     gram: Array, j: int, ridge: Array, rng: np.random.Generator | None
-) -> tuple[Array, Array, Array]:
-    """Column j's weights (B, w + 1), its residual spread (B,), and the next ridge (B,)."""
+) -> tuple[Array, Array, Array, Array]:
+    """Column j's fitted and drawn weights (B, w + 1), its residual spread, and the next ridge."""
     count, w = len(gram), gram.shape[1] - 1
     matrix, right, rows = gram.copy(), gram[:, j].copy(), np.maximum(gram[:, w, w], 1)
     matrix[:, j] = matrix[:, :, j] = right[:, j] = 0.0
     matrix.reshape(count, -1)[:, : -1 : w + 2] += ridge[:, None]
     matrix[:, w, w] = rows
     inverse = np.linalg.inv(matrix)
-    weights = (inverse @ right[:, :, None])[:, :, 0]
+    weights = fitted = (inverse @ right[:, :, None])[:, :, 0]
     size = row_dot(weights[:, :w], weights[:, :w])
     used = np.maximum(w - ridge * np.einsum("bii->b", inverse[:, :w, :w]), 0)
     freedom = np.maximum(rows - 1 - used, 1)
@@ -167,9 +183,9 @@ def _regress(
         freedom = np.maximum(freedom, 3)
         variance *= freedom / rng.chisquare(freedom)
         noise = np.linalg.cholesky(inverse) @ rng.standard_normal((count, w + 1, 1))
-        weights += np.sqrt(variance)[:, None] * noise[:, :, 0]
+        weights = fitted + np.sqrt(variance)[:, None] * noise[:, :, 0]
         weights[:, j] = 0.0
-    return weights, np.sqrt(variance), ridge
+    return fitted, weights, np.sqrt(variance), ridge
 
 
 def pull_back(regressions: Array, weights: Array, observed: Array) -> tuple[Array, Array]:

@@ -85,7 +85,7 @@ def repaired_covariance(
     # The variance that the gaps add to each correlation.
     noise = np.maximum(1 / np.maximum(pairs, 1) - 1 / n, 0) * (pairs > 0)
     np.fill_diagonal(noise, 0.0)
-    spread = deviations.any(axis=0)
+    spread = np.asarray(deviations.any(axis=0))
 
     def floor(tier: Array, columns: Array) -> float:
         if np.count_nonzero(spread[columns]) > n - len(groups):

@@ -17,10 +17,11 @@ from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.dantzig import least_norm
 from mcengine.engine.fitting.pooled import log_odds_of, pooled_variances
+from mcengine.engine.fitting.standardised import in_standard_units
 from mcengine.engine.fitting.units import Units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.populations.base import Sample
-from mcengine.engine.rules import FixedWeights
+from mcengine.engine.rules import FixedWeights, LinearRule
 from mcengine.engine.training import GivenSamples, Training, residuals
 
 _CONSTANT = {"range": (0, 1e6)}
@@ -44,8 +45,8 @@ class ADAM(Method):
         seconds = 5e-3 + 1e-10 * n * d**2 + 2e-7 * d**2 + 2e-10 * d**3
         return Effort(seconds, working_bytes=60e6 + 30.0 * n * d + 100.0 * d**2)
 
-    def fit(self, training: Training) -> Sequence[FixedWeights]:
-        return [self._fit(rows) for rows in training.rows]
+    def fit(self, training: Training) -> Sequence[LinearRule]:
+        return in_standard_units(lambda given: list(map(self._fit, given.rows)), training)
 
     def _fit(self, rows: Sample) -> FixedWeights:
         (n, d), moments = rows.x.shape, GivenSamples([rows]).moments

@@ -11,8 +11,10 @@ from mcengine.engine.arrays import Array, row_dot
 from mcengine.engine.cell import Cell
 from mcengine.engine.covariances import Dense
 from mcengine.engine.fitting.logistic_em import LogisticFit, fit_normal_logistic, log_mean_sigmoid
+from mcengine.engine.fitting.standardised import in_standard_units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.methods.em_lda import em_effort
+from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import LinearRule
 from mcengine.engine.training import Training
 
@@ -55,9 +57,9 @@ class EMLogistic(Method):
     def effort(self, cell: Cell) -> Effort:
         return em_effort(cell, updates=40, row_seconds=4e-7)
 
-    def fit(self, training: Training) -> Sequence[AveragedLogistic]:
-        fits = (fit_normal_logistic(r.x, r.observed, r.positive, self.ridge) for r in training.rows)
-        return [
-            AveragedLogistic(fit, facts={"unconverged_share": float(not fit.converged)})
-            for fit in fits
-        ]
+    def fit(self, training: Training) -> Sequence[LinearRule]:
+        return in_standard_units(lambda given: list(map(self._fit, given.rows)), training)
+
+    def _fit(self, rows: Sample) -> AveragedLogistic:
+        fit = fit_normal_logistic(rows.x, rows.observed, rows.positive, self.ridge)
+        return AveragedLogistic(fit, facts={"unconverged_share": float(not fit.converged)})

@@ -1,6 +1,6 @@
 """The baselines that fill the gaps, and then fit one linear rule to the completed rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ from mcengine.engine.arrays import Array, ratio, slices
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.chained import padded_width, pull_back, run_chains
 from mcengine.engine.fitting.pooled import log_odds_of
+from mcengine.engine.fitting.standardised import Fitter
 from mcengine.engine.fitting.units import Units
 from mcengine.engine.methods.base import Effort
 from mcengine.engine.patterns import Groups
@@ -18,7 +19,6 @@ from mcengine.engine.rules import FixedWeights, LinearRule
 from mcengine.engine.training import GivenSamples, Training
 
 Impute = Literal["none", "zero", "mean", "iterative", "drop"]
-Fitter = Callable[[Training], Sequence[LinearRule]]
 
 _SWEEPS = 10
 # A chain has settled if its last sweep moved the filled values by less, in standard deviations.
@@ -98,7 +98,7 @@ class Imputation:
         for (filler, x), rows in zip(filled, data_sets, strict=True):
             fillers.append(filler)
             completed.append(completed_sample(x, rows, self.mask))
-        fitted = fit(GivenSamples(completed))
+        fitted = fit(GivenSamples(completed, None, training.arbitrary_units))
         return [self._rule(*each) for each in zip(fitted, fillers, strict=True)]
 
     def _fit_complete_rows(self, fit: Fitter, training: Training) -> list[LinearRule]:
@@ -111,7 +111,7 @@ class Imputation:
             for own, ok, rows in zip(kept, usable, training.rows, strict=True)
         ]
         rules = []
-        fitted = fit(GivenSamples(given, training.truth))
+        fitted = fit(GivenSamples(given, training.truth, training.arbitrary_units))
         for each, ok, rows in zip(fitted, usable, training.rows, strict=True):
             rule = self._rule(each, _Filler(_column_means(rows)))
             if not ok:

@@ -81,10 +81,12 @@ class FromClassMeans(UsesCovariance):
             gap, squares = moments.means[:, 0] - moments.means[:, 1], training.squares.sum(axis=1)
             used = varying(squares, gap, moments.means[:, 0], freedom + 2)
             variances = pooled_variances(squares * used, freedom, gap * used)
+            if estimate == "estimated" or training.arbitrary_units:
+                # A column tells the classes apart only if both show it.
+                used &= moments.counts.all(axis=1)
             if estimate == "diagonal":
                 covariances = [Diagonal(each) for each in variances]
             else:
-                used &= moments.counts.all(axis=1)
                 covariances = list(map(_pairwise, training.rows, used))
             delta, centre = self.direction(training, variances)
             # With an estimated prior, an absent class is never predicted.

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from scipy.special import expit
@@ -9,11 +10,11 @@ from scipy.special import expit
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.chained import run_chains
+from mcengine.engine.fitting.matching import Donors
 from mcengine.engine.fitting.units import Units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.methods.imputation import chain_effort, completed_sample
 from mcengine.engine.methods.logistic import LogisticRegression
-from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import Rule
 from mcengine.engine.training import GivenSamples, Training
 
@@ -28,9 +29,10 @@ class MultipleImputation(Rule):
     """
 
     units: Units
-    # Those of `Chains`. If the label helps to impute, it is their first column.
+    # Those of the last sweep of `Chains`. If the label helps to impute, it is their first column.
     regressions: Array
     spreads: Array
+    donors: tuple[Donors, ...]
     # The share of label +1 in the training rows, if the label helps to impute.
     share: float | None
     # The logistic rules: (M, d), (M, d) and (M,).
@@ -54,7 +56,7 @@ class MultipleImputation(Rule):
         biases = (self.biases + self.weights @ self.units.centre)[:, None]
         # Both classes have their own sum, so that neither loses its digits near 0.
         odds = np.empty((2, len(x)))
-        for part in slices(len(x), self.spreads[:, 0].size, 1 << 17):
+        for part in slices(len(x), self.spreads.size, 1 << 17):
             filled = self._draw(standard[part], observed[part])
             scores = (slopes[:, None] @ filled)[:, 0] + self.gap_weights @ ~observed[part].T
             scores += biases
@@ -64,7 +66,7 @@ class MultipleImputation(Rule):
 
     def _draw(self, standard: Array, observed: Array) -> Array:
         """From (n, d) to M completions (M, d, n), in standard units."""
-        (count, _, w), (n, d), rng = self.spreads.shape, standard.shape, self._rng
+        (count, w), (n, d), rng = self.spreads.shape, standard.shape, self._rng
         state = np.ones((count, w + 1, n))
         state[:, w - d : w] = standard.T
         gaps = {
@@ -72,14 +74,17 @@ class MultipleImputation(Rule):
         }
         for j, rows in gaps.items():
             state[:, j, rows] = rng.standard_normal((count, len(rows)))
-        for sweep in range(_SWEEPS):
-            steps, spreads = self.regressions[:, sweep, :, None], self.spreads[:, sweep, :, None]
+        steps, spreads = self.regressions[:, :, None], self.spreads[:, :, None]
+        for _ in range(_SWEEPS):
             if self.share is not None:
                 fitted = (steps[:, 0] @ state)[:, 0]
                 state[:, 0] = _draw_labels(rng, fitted, spreads[:, 0] ** 2, self.share)
             for j, rows in gaps.items():
-                noise = spreads[:, j] * rng.standard_normal((count, len(rows)))
-                state[:, j, rows] = (steps[:, j] @ state)[:, 0].take(rows, axis=1) + noise
+                fitted = (steps[:, j] @ state)[:, 0].take(rows, axis=1)
+                if self.donors:
+                    state[:, j, rows] = self.donors[j].draw(fitted, rng)
+                else:
+                    state[:, j, rows] = fitted + spreads[:, j] * rng.standard_normal(fitted.shape)
         return state[:, w - d : w]
 
 
@@ -109,6 +114,7 @@ class MICE(Method):
     imputations: int = field(default=10, metadata={"range": (1, 1000)})
     use_y: bool = True
     mask: bool = False
+    draws: Literal["pmm", "normal"] = "pmm"
 
     def holds_matrix(self, cell: Cell) -> bool:
         return True
@@ -116,17 +122,18 @@ class MICE(Method):
     def effort(self, cell: Cell) -> Effort:
         chain, entries = chain_effort(cell, _SWEEPS), cell.get("n") * (cell.d + 1)
         entries *= 2 if self.mask else 1
-        new_rows = cell.get("n_test") * _SWEEPS * cell.d * (1.5e-8 + 3e-10 * cell.d)
+        new_rows = cell.get("n_test") * _SWEEPS * cell.d * (4e-8 + 3e-10 * cell.d)
         return Effort(
-            self.imputations * (1.5 * chain.seconds + 1e-7 * entries + new_rows),
+            self.imputations * (1.5 * chain.seconds + 4e-7 * entries + new_rows),
             self.imputations * (chain.working_bytes + 20.0 * entries),
-            self.imputations * chain.rule_bytes,
+            self.imputations * (chain.rule_bytes / _SWEEPS + 16.0 * entries),
         )
 
     def fit(self, training: Training) -> Sequence[MultipleImputation]:
-        return [self._fit(rows, training.method_seed(i)) for i, rows in enumerate(training.rows)]
+        return [self._fit(training, index) for index in range(len(training))]
 
-    def _fit(self, rows: Sample, seed: int) -> MultipleImputation:
+    def _fit(self, training: Training, index: int) -> MultipleImputation:
+        rows, seed = training.rows[index], training.method_seed(index)
         (n, d), share = rows.x.shape, float(rows.positive.mean())
         own_seed, new_rows_seed = np.random.SeedSequence(seed).spawn(2)
         rng = np.random.Generator(np.random.SFC64(own_seed))
@@ -138,12 +145,13 @@ class MICE(Method):
             random = np.column_stack([np.zeros(n, bool), random])
         start = np.tile(start, (self.imputations, 1, 1))
         start[:, random] = rng.standard_normal((self.imputations, np.count_nonzero(random)))
-        chains = run_chains(start, np.broadcast_to(observed, start.shape), _SWEEPS, rng)
+        observed = np.broadcast_to(observed, start.shape)
+        chains = run_chains(start, observed, _SWEEPS, rng, matching=self.draws == "pmm")
         completed = [
             completed_sample(units.fill(rows.x, rows.observed, each[:, -d:]), rows, self.mask)
             for each in chains.filled
         ]
-        tables = LogisticRegression().fit(GivenSamples(completed))
+        tables = LogisticRegression().fit(GivenSamples(completed, None, training.arbitrary_units))
         complete = completed[0].observed[:1]
         weights, biases = map(
             np.concatenate, zip(*(t.coefficients(complete) for t in tables), strict=True)
@@ -151,8 +159,9 @@ class MICE(Method):
         flags = [table.flags(complete) for table in tables]
         return MultipleImputation(
             units,
-            chains.regressions,
-            chains.spreads,
+            chains.regressions[:, -1].copy(),
+            chains.spreads[:, -1],
+            chains.donors,
             share if uses_label else None,
             weights[:, :d],
             weights[:, d:] if self.mask else np.zeros_like(weights),

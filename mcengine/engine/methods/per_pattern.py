@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.pooled import log_odds_of
+from mcengine.engine.fitting.standardised import in_standard_units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.methods.imputation import Imputation, Impute
 from mcengine.engine.patterns import Groups
@@ -77,9 +79,8 @@ class IterativePerPattern(Method):
         """Coefficients (P, d + 1) and convergence (P,), from the rows y·(x, 1) of P segments."""
 
     def fit(self, training: Training) -> Sequence[LinearRule]:
-        if self.impute == "none":
-            return self._tables(training)
-        return self._imputation.fit(self._tables, training)
+        fit = partial(in_standard_units, self._tables)
+        return fit(training) if self.impute == "none" else self._imputation.fit(fit, training)
 
     def _tables(self, training: Training) -> list[PatternTable]:
         plans = [PatternPlan.of(rows, self.min_count) for rows in training.rows]

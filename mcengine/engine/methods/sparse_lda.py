@@ -26,11 +26,13 @@ class SparseLDA(FromClassMeans):
     def direction(self, training: Training, variances: Array) -> tuple[Array, Array]:
         counts, means = training.moments.counts, training.moments.means
         level = self.scale**2 * np.log(means.shape[-1]) * variances
+        if self.target == "means" and training.arbitrary_units:
+            # Such a column's 0 means nothing, so a class mean is set against the overall one.
+            origin = ratio((counts * means).sum(axis=1), counts.sum(axis=1))
+            delta, centre = _thresholded(means - origin[:, None], counts, level)
+            return delta, origin + centre
         if self.target == "means":
-            evidence = means * means
-            evidence *= counts
-            kept = np.where(evidence > level[..., None, :], means, 0.0)
-            return kept[:, 0] - kept[:, 1], (kept[:, 0] + kept[:, 1]) / 2
+            return _thresholded(means, counts, level)
         delta, centre = super().direction(training, variances)
         precision = ratio(counts[:, 0] * counts[:, 1], counts[:, 0] + counts[:, 1])
         return np.where(delta**2 * precision > level, delta, 0.0), centre
@@ -40,6 +42,14 @@ class SparseLDA(FromClassMeans):
         for rule in rules:
             rule.facts["n_selected"] = int(np.count_nonzero(selected(rule)))
         return rules
+
+
+def _thresholded(means: Array, counts: Array, level: Array) -> tuple[Array, Array]:
+    """δ̂ and ĉ of the class means that differ clearly from 0."""
+    evidence = means * means
+    evidence *= counts
+    kept = np.where(evidence > level[..., None, :], means, 0.0)
+    return kept[:, 0] - kept[:, 1], (kept[:, 0] + kept[:, 1]) / 2
 
 
 def selected(rule: LinearRule) -> Array:

@@ -10,11 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mcengine.engine.arrays import with_nan
+from mcengine.engine.covariances import Diagonal
 from mcengine.engine.fitting.chained import pull_back, run_chains
+from mcengine.engine.fitting.matching import Donors
 from mcengine.engine.methods.lda import LDA
 from mcengine.engine.methods.logistic import LogisticRegression
 from mcengine.engine.populations.base import Sample
-from mcengine.engine.training import GivenSamples
+from mcengine.engine.training import GivenSamples, Truth
 from tests.support.gappy import logistic_rows
 
 ROWS, NEW = logistic_rows(1000, 4, 0.25), logistic_rows(200, 4, 0.4, seed=1)
@@ -99,9 +101,16 @@ def test_drop_falls_back_to_the_majority_without_complete_rows(kind):
     assert rule.facts["fallback_share"] == 1
 
 
+def test_imputed_lda_estimates_the_covariance_of_the_filled_rows():
+    told = GivenSamples([ROWS], Truth([Diagonal(np.ones(4))], np.array([0.9])))
+    (rule,) = LDA(impute="mean").fit(told)
+    theirs = scores_of_pipeline(SimpleImputer(), LinearDiscriminantAnalysis(solver="lsqr"))
+    assert rule.predict(NEW.x, NEW.observed)[0] == pytest.approx(theirs, abs=1e-6)
+
+
 def test_only_an_lda_that_is_given_the_truth_says_so():
     assert "true covariance and prior" in LDA().in_words
-    assert "true" not in LDA("estimated").in_words + LDA(impute="mean", mask=True).in_words
+    assert "true" not in LDA("estimated").in_words + LDA(impute="mean").in_words
 
 
 @pytest.mark.parametrize("eta", [0.0, 0.3, 0.9])
@@ -116,3 +125,26 @@ def test_many_rows_are_filled_as_by_sweeping_each_of_them(eta, monkeypatch):
         assert getattr(by_patterns, name) == pytest.approx(expected, abs=1e-7)
     assert np.array_equal(by_patterns.filled[observed], start[observed])
     assert not by_patterns.filled[1, :, :2].any()
+
+
+@pytest.mark.parametrize("count", [1, 4, 5, 6, 40])
+def test_a_gap_copies_each_of_its_five_nearest_donors_equally_often(count):
+    rng = np.random.default_rng(count)
+    predictions, wanted = rng.standard_normal((8, count)), rng.normal(0, 2, (8, 1))
+    drawn = Donors.of(np.arange(count), predictions, rng).draw(wanted.repeat(2000, axis=1), rng)
+    for own, distances in zip(drawn, np.abs(predictions - wanted), strict=True):
+        donors, times = np.unique(own, return_counts=True)
+        assert set(donors) == set(distances.argsort()[:5])
+        assert times / 2000 == pytest.approx(1 / min(count, 5), abs=0.04)
+
+
+def test_matching_keeps_the_law_of_a_skewed_column_that_nothing_predicts():
+    rng = np.random.default_rng(0)
+    x, observed = rng.exponential(size=(400, 4)) - 1, rng.random((400, 4)) > 0.3
+    start, masks = np.tile(x * observed, (20, 1, 1)), np.tile(observed, (20, 1, 1))
+    matched, normal = (run_chains(start, masks, 5, rng, each).filled for each in (True, False))
+    seen, gaps = x[observed[:, 0], 0], ~observed[:, 0]
+    assert np.isin(matched[:, gaps, 0], seen).all()
+    assert not np.isin(normal[:, gaps, 0], seen).any()
+    # Five donors that took all the gaps would miss the mean by 0.45.
+    assert np.sqrt(np.mean((matched[:, gaps, 0].mean(axis=1) - seen.mean()) ** 2)) < 0.25

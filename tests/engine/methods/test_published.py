@@ -47,7 +47,8 @@ def test_the_weights_are_consistent_unless_mice_ignores_the_label():
 def test_mice_nears_the_true_probability_on_unbalanced_gaussian_classes():
     """Its chains then have the right law, if the label of a new row is drawn rightly."""
     keys = {"d": 2, "n": 3000, "eta": 0.5, "snr": 1.0, "prior": 0.2, "n_test": 1000}
-    right, wrong = (rows_of(MICE(60, use_y), **keys).probability_mse[0] for use_y in (True, False))
+    methods = (MICE(60, use_y, draws="normal") for use_y in (True, False))
+    right, wrong = (rows_of(method, **keys).probability_mse[0] for method in methods)
     assert right < 1e-3 < wrong
 
 
