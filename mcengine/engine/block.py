@@ -18,10 +18,18 @@ class Job:
 
     method: Method
     metric: Metric | None = None
+    # In place of the value, its `Metric.half_gap`, which the intervals of a real table need.
+    half_gap: bool = False
+
+    @property
+    def metric_name(self) -> str | None:
+        """What the column `metric` stores."""
+        name = self.metric.stored_name if self.metric else None
+        return f"half_gap({name or 'risk'})" if self.half_gap else name
 
     @property
     def stored_name(self) -> str:
-        return job_name(self.method.stored_name, self.metric.stored_name if self.metric else None)
+        return job_name(self.method.stored_name, self.metric_name)
 
     @property
     def user_code(self) -> bool:
@@ -29,7 +37,7 @@ class Job:
 
     @property
     def table(self) -> str:
-        return "metrics" if self.metric else self.method.measure
+        return "metrics" if self.metric_name else self.method.measure
 
 
 def job_name(method: str, metric: str | None) -> str:
@@ -52,16 +60,20 @@ def compute(
                 method.fit(training), settings, repetitions, strict=True
             )
         ]
-    scored = zip(*(fits[job.method] for job in jobs if not job.metric), strict=True)
+    scored = zip(*{j.method: fits[j.method] for j in jobs if not j.metric}.values(), strict=True)
     risks = evaluate([fit for each in scored for fit in each], problem.cell.scoring)
     rows = [[] if job.metric else [risks[fit] for fit in fits[job.method]] for job in jobs]
+    for row, job in zip(rows, jobs, strict=True):
+        if job.half_gap:
+            row[:] = [{"value": each.get("half_gap")} for each in row]
     further = [
-        (row, job.metric, fits[job.method])
+        (row, job.metric, fits[job.method], job.half_gap)
         for row, job in zip(rows, jobs, strict=True)
         if job.metric
     ]
     for index in range(len(repetitions) if further else 0):
         test = TestSet(further[0][2][index])
-        for row, metric, own in further:
-            row.append(metric.row(own[index], test))
+        for row, metric, own, half_gap in further:
+            fit = own[index]
+            row.append({"value": metric.half_gap(fit, test)} if half_gap else metric.row(fit, test))
     return rows
