@@ -35,7 +35,7 @@ class Estimation(_OnEstimation):
     exhibits = ("crossover",)
 
     def concerns(self, method: Method) -> bool:
-        return method.name == "lda"
+        return not method.user_code and method.name == "lda"
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         plain = method.stored_name == method.name
@@ -63,7 +63,7 @@ class SparseEstimation(_OnEstimation):
     description = "The mean excess risk of sparse_lda is at most of order √(s·log d/n)."
 
     def concerns(self, method: Method) -> bool:
-        return method.name == "sparse_lda"
+        return not method.user_code and method.name == "sparse_lda"
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return balanced_mcar(cells) | {

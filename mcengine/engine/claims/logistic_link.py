@@ -30,7 +30,7 @@ class LogisticLink(Claim):
     why_no_bound = "needs few enough patterns to compute the bound, and a bound above 1e-8"
 
     def concerns(self, method: Method) -> bool:
-        return method.name == "logistic"
+        return not method.user_code and method.name == "logistic"
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return {

@@ -32,7 +32,7 @@ class MixtureEstimation(Claim):
     why_no_bound = "needs gaussian or pattern_mixture, and blind gaps with few patterns"
 
     def concerns(self, method: Method) -> bool:
-        return method.name == "mixture_lda"
+        return not method.user_code and method.name == "mixture_lda"
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return {"a built-in model with prior = 0.5": cells.equals("prior", 0.5)}

@@ -52,6 +52,8 @@ class Quantity(Component):
     of_model: ClassVar[bool] = False
     # It is the chance of an event, so equal values may only mean that the event was never drawn.
     is_chance: ClassVar[bool] = False
+    # It is the share of the new rows for which something happens.
+    share_of_rows: ClassVar[bool] = False
     # Its mean is flagged when it rests on a few repetitions.
     may_have_tail: ClassVar[bool] = True
     # Its values are often almost all 0 or 1, where no normal theory holds.
@@ -75,6 +77,16 @@ class Quantity(Component):
     def better(self) -> Better:
         """Which of two methods wins. It is None for a quantity that only describes."""
         return None
+
+    @property
+    def limits_of_gap(self) -> tuple[float, float]:
+        """Those of the difference between two methods."""
+        return self.limits[0] - self.limits[1], self.limits[1] - self.limits[0]
+
+    @property
+    def expects_test_set(self) -> bool:
+        """Whether it reads test rows where no formula gives it."""
+        return self.share_of_rows
 
     @property
     def heading(self) -> str:
@@ -174,11 +186,6 @@ class Metric(Quantity, ABC):
     def keys(self) -> tuple[str, ...]:
         """The grid keys that it reads."""
         return ()
-
-    @property
-    def expects_test_set(self) -> bool:
-        """A guess for the forecasts of cost."""
-        return False
 
     @abstractmethod
     def measure(self, fit: Fit, test: TestSet) -> float | None:

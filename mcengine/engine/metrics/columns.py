@@ -14,6 +14,7 @@ class _Chance(Quantity):
 class Risk(_Chance):
     name, description = "risk", "risk"
     meaning = "The risk is the chance that a rule gets a new row wrong."
+    share_of_rows = True
     better = "lower"
 
     def certain(self, evidence: Evidence) -> Array:
@@ -107,7 +108,7 @@ class ProbabilityMSE(_AboveBayes):
 class _ShareOfRows(Quantity):
     limits = (0.0, 1.0)
     absolute_tolerance = 1e-12
-    linear_axis = True
+    share_of_rows = linear_axis = True
     may_have_tail = False
 
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from mcengine.engine.arrays import SMALLEST_RISK, Array
-from mcengine.engine.metrics.base import Evidence, Metric, Quantity
+from mcengine.engine.metrics.base import Evidence, Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.real_tables import Splits
 from mcengine.store.schema import EVALUATORS
 
 EXACT, PATTERNS, TEST_SET = range(len(EVALUATORS))
@@ -36,8 +37,10 @@ class Finding:
     estimate: Estimate
     # The value has no randomness in it, so one repetition gives it up to rounding.
     certain: Array
-    # Test rows per repetition, or 1 where none were drawn.
-    trials: Array
+    # The independent tries in which a value other than the mean could have shown.
+    tries: Array
+    # The rows of the real table, or NaN for a simulated model.
+    table_rows: Array
     heavy_tail: Array
     underflow: Array
 
@@ -50,10 +53,22 @@ class Finding:
         cells: slice,
         evaluator: Array,
         doubtful: Array | None = None,
+        test_sd: Array | None = None,
     ) -> "Finding":
         """`evaluator` is the least exact one among each cell and method's rows, and `doubtful`
-        marks the heavy tails that the values themselves do not show."""
-        table = experiment.cells
+        marks the heavy tails that the values themselves do not show. On a real table the estimate
+        gains the table's own error, for which a further metric needs its `test_sd`."""
+        table, rows = experiment.cells, np.broadcast_to(np.nan, evaluator.shape)
+        tries = estimate.count
+        if quantity.is_chance:
+            no_event = (evaluator == TEST_SET) & (estimate.mean == 0)
+            tries = tries * np.where(no_event, table.numbers("n_test")[cells, None], 1)
+        if splits := Splits.of(experiment, cells):
+            if quantity.share_of_rows:
+                test_sd = np.sqrt(estimate.mean * (1 - estimate.mean) / splits.tested)
+            unknown = np.full(evaluator.shape, np.nan)
+            estimate = splits.widened(estimate, quantity, unknown if test_sd is None else test_sd)
+            tries, rows = np.fmin(tries, splits.rows), np.fmin(rows, splits.rows)
         evidence = Evidence(
             table,
             cells,
@@ -69,13 +84,12 @@ class Finding:
         )
         certain = np.broadcast_to(quantity.certain(evidence), evaluator.shape)
         heavy = (estimate.few_matter & quantity.may_have_tail) | evidence.doubtful
-        trials = np.where(evaluator == TEST_SET, table.numbers("n_test")[cells, None], 1.0)
         underflow = (estimate.mean < SMALLEST_RISK) & (evaluator != TEST_SET) & (evidence.eta != 1)
         underflow &= quantity.may_underflow(evidence)
-        return cls(quantity, estimate, certain, trials, heavy & ~certain, underflow)
+        return cls(quantity, estimate, certain, tries, rows, heavy & ~certain, underflow)
 
     def __getitem__(self, index: Any) -> "Finding":
-        arrays = (self.certain, self.trials, self.heavy_tail, self.underflow)
+        arrays = (self.certain, self.tries, self.table_rows, self.heavy_tail, self.underflow)
         return Finding(self.quantity, self.estimate[index], *(each[index] for each in arrays))
 
     @property
@@ -88,14 +102,13 @@ class Finding:
 
     def interval(self, tail: float = 0.025) -> tuple[Array, Array]:
         estimate, (bottom, top) = self.estimate, self.quantity.limits
-        low, high = estimate.hall(tail)
-        bounded_metric = isinstance(self.quantity, Metric) and np.isfinite(top - bottom)
-        if self.quantity.is_chance or bounded_metric:
-            # Equal values do not show that there is no spread: an event missed in N tries may
-            # still have a chance of about −log(tail)/N.
-            tries = np.maximum(estimate.count, 1) * np.where(self.mean == 0, self.trials, 1)
-            unseen = np.where((estimate.se == 0) & ~self.underflow, 1 - tail ** (1 / tries), 0)
-            low, high = low - unseen * (self.mean - bottom), high + unseen * (top - self.mean)
-        low, high = (np.where(self.certain, self.mean, end) for end in (low, high))
+        ends = estimate.hall(tail)
+        if (bottom, top) == (0, 1) and (
+            on_table := (self.table_rows > 0) & (estimate.se > 0)
+        ).any():
+            low, high = np.where(on_table, estimate.wilson(tail), ends)
+            ends = low, high
+        wider = estimate.with_unseen(ends, (bottom, top), tail, self.tries)
+        low, high = np.where(self.certain, self.mean, np.where(self.underflow, ends, wider))
         high = np.where(self.underflow, np.maximum(high, SMALLEST_RISK), high)
         return np.clip(low, np.minimum(bottom, self.mean), top), np.clip(high, bottom, top)

@@ -14,6 +14,7 @@ from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import KEYS, cell_name
 from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.experiment import Experiment
+from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.option_columns import OptionColumns
 from mcengine.reports.analysis.standings import contests
@@ -105,32 +106,44 @@ def _table(schema: pa.Schema, columns: dict[str, Any]) -> pa.Table:
 
 
 def summary_pieces(summary: Summary) -> Iterator[pa.Table]:
-    experiment = summary.experiment
-    for cells in slices(len(experiment.cells), 1, _ROWS_AT_ONCE):
+    """For a piece of the cells: by method, then by metric, then by cell."""
+    experiment, metrics = summary.experiment, list(summary.findings | summary.metric_failures)
+    findings = list(map(summary.finding, metrics))
+    labels = pa.array([label or None for label in experiment.stored_methods], _TEXT)
+    # A cell with nothing but failures still gets a line for these.
+    can_fail = np.array([each == metrics[0] or each in summary.metric_failures for each in metrics])
+    for cells in slices(len(experiment.cells), len(metrics), _ROWS_AT_ONCE):
         shared = _cell_columns(experiment, np.arange(cells.start, cells.stop))
-        for method, label in enumerate(experiment.stored_methods):
-            for number, metric in enumerate(summary.findings | summary.metric_failures):
-                finding = summary.finding(metric)[cells, method]
-                failures = summary.failures_of(metric)[cells, method]
-                low, high = finding.interval()
-                count = finding.estimate.count
-                own = {
-                    "method": label or None,
-                    "metric": metric,
-                    "mean": finding.mean,
-                    "se": finding.se,
-                    "low": low,
-                    "high": high,
-                    "repetitions": count,
-                    "failures": failures,
-                    "heavy_tail": finding.heavy_tail,
-                }
-                # A cell with nothing but failures still gets a line.
-                kept = (count > 0) | (
-                    (failures > 0) & (number == 0 or metric in summary.metric_failures)
+        size = len(shared["cell"]) * len(metrics)
+        for methods in slices(len(labels), size, _ROWS_AT_ONCE):
+            by_metric = [
+                _measures(finding[cells, methods]) | {"failures": failures[cells, methods]}
+                for finding, failures in zip(
+                    findings, map(summary.failures_of, metrics), strict=True
                 )
-                piece = _table(SUMMARY, shared | own)
-                yield piece if kept.all() else piece.filter(kept)
+            ]
+            own = {
+                name: np.stack([each[name].T for each in by_metric], axis=1)
+                for name in by_metric[0]
+            }
+            kept = (own["repetitions"] > 0) | ((own["failures"] > 0) & can_fail[:, None])
+            method, metric, cell = np.nonzero(kept)
+            columns = {k: v if np.isscalar(v) else v.take(cell) for k, v in shared.items()}
+            columns["method"] = labels.take(methods.start + method)
+            columns["metric"] = pa.array(metrics, _TEXT).take(metric)
+            yield _table(SUMMARY, columns | {name: each[kept] for name, each in own.items()})
+
+
+def _measures(finding: Finding) -> dict[str, Array]:
+    low, high = finding.interval()
+    return {
+        "mean": finding.mean,
+        "se": finding.se,
+        "low": low,
+        "high": high,
+        "repetitions": finding.estimate.count,
+        "heavy_tail": finding.heavy_tail,
+    }
 
 
 def claim_pieces(check: Check) -> Iterator[pa.Table]:
@@ -154,8 +167,9 @@ def claim_pieces(check: Check) -> Iterator[pa.Table]:
 
 
 def difference_interval(estimate: Estimate, quantity: Quantity) -> tuple[Array, Array]:
-    (low, high), width = estimate.hall(), quantity.limits[1] - quantity.limits[0]
-    return np.clip(low, -width, width), np.clip(high, -width, width)
+    limits = quantity.limits_of_gap
+    low, high = estimate.with_unseen(estimate.hall(), limits, 0.025, estimate.count)
+    return np.clip(low, *limits), np.clip(high, *limits)
 
 
 def difference_table(

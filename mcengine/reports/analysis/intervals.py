@@ -1,12 +1,15 @@
 """Means of repetitions, with intervals that allow for skew."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
 from mcengine.engine.arrays import Array, ratio
+
+# Values that differ by less than this share of their size differ by rounding alone.
+_ROUNDING = 1e-14
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,12 @@ class Estimate:
     skew: Array
     # The mean rests on a handful of repetitions.
     few_matter: Array
+    # The part of `se` that all repetitions share, so that more of them do not reduce it.
+    floor: Array
 
     @classmethod
-    def of(cls, values: Array) -> "Estimate":
-        """Over the last axis, where NaN stands for an absent repetition."""
+    def of(cls, values: Array, unit: float = 1.0) -> "Estimate":
+        """Of `unit` times the values, over the last axis. NaN stands for an absent repetition."""
         present = ~np.isnan(values)
         count = present.sum(axis=-1)
         smallest, largest = np.fmin.reduce(values, axis=-1), np.fmax.reduce(values, axis=-1)
@@ -34,16 +39,25 @@ class Estimate:
         centre = ratio(x.sum(axis=-1), count)
         x -= centre[..., None]
         x *= present
-        constant = smallest == largest
+        constant = largest / 2 - smallest / 2 <= _ROUNDING * scale
         second = np.where(constant, 0.0, np.einsum("...r,...r->...", x, x))
         third = np.einsum("...r,...r,...r->...", x, x, x)
-        return cls(
-            count,
-            np.where(constant, largest, centre * scale),
-            np.where(count > 1, scale * np.sqrt(ratio(second, count * (count - 1))), np.nan),
-            ratio(third * np.sqrt(count), second**1.5),
-            (effective > 0) & (effective < 10) & (effective < count / 4),
-        )
+        relative_se = np.where(count > 1, np.sqrt(ratio(second, count * (count - 1))), np.nan)
+        with np.errstate(over="ignore"):
+            return cls(
+                count,
+                np.where(constant, largest, centre * scale) * unit,
+                relative_se * scale * unit,
+                ratio(third * np.sqrt(count), second**1.5),
+                (effective > 0) & (effective < 10) & (effective < count / 4),
+                np.zeros(np.shape(count)),
+            )
+
+    def with_floor(self, floor: Array) -> "Estimate":
+        """With a further error of this size, which is taken to have no skew."""
+        se = np.hypot(self.se, floor)
+        skew = self.skew * ratio(self.se, se) ** 3
+        return replace(self, se=se, skew=skew, floor=np.hypot(self.floor, floor))
 
     @classmethod
     def join(cls, parts: list["Estimate"]) -> "Estimate":
@@ -52,15 +66,43 @@ class Estimate:
     def __getitem__(self, index: Any) -> "Estimate":
         return Estimate(*(getattr(self, each.name)[index] for each in fields(self)))
 
+    def __setitem__(self, index: Any, piece: "Estimate") -> None:
+        for each in fields(self):
+            getattr(self, each.name)[index] = getattr(piece, each.name)
+
     def _quantile(self, tail: float) -> Array:
         counts, position = np.unique(self.count, return_inverse=True)
         quantiles: Array = -stdtrit(np.maximum(counts - 1, 1), tail)
         return quantiles.take(position).reshape(self.count.shape)
 
+    @np.errstate(over="ignore")
     def student(self, tail: float = 0.025) -> tuple[Array, Array]:
         half = self._quantile(tail) * self.se
         return self.mean - half, self.mean + half
 
+    def wilson(self, tail: float = 0.025) -> tuple[Array, Array]:
+        """Of a share, as if from the number of coin tosses that would give its standard error."""
+        variance = np.maximum(self.mean * (1 - self.mean), 0)
+        pull = ratio((self._quantile(tail) * self.se) ** 2, variance)
+        centre, half = self.mean + pull / 2, np.sqrt(pull * variance + pull**2 / 4)
+        return (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+
+    def with_unseen(
+        self, ends: tuple[Array, Array], limits: tuple[float, float], tail: float, tries: Array
+    ) -> tuple[Array, Array]:
+        """An interval's ends, moved apart where all values are equal.
+
+        Equal values do not show that there are no others. One that was missed in N tries may still
+        have a chance of about −log(tail)/N, and may lie anywhere within the limits.
+        """
+        chance, equal = 1 - tail ** (1 / np.maximum(tries, 1)), self.se == 0
+        low, high = (
+            np.where(equal, (1 - chance) * self.mean + chance * limit, end)
+            for end, limit in zip(ends, limits, strict=True)
+        )
+        return low, high
+
+    @np.errstate(over="ignore")
     def hall(self, tail: float = 0.025) -> tuple[Array, Array]:
         """Hall's cubic transformation of the t statistic, with `tail` left out on each side."""
         root = np.sqrt(np.maximum(self.count, 1))
@@ -69,7 +111,7 @@ class Estimate:
             y = quantile / root - self.skew / (6 * root**2)
             # (3/γ)·(∛(1 + γy) − 1), in a form that holds at γ = 0 too.
             cube_root = np.cbrt(1 + self.skew * y)
-            value: Array = self.mean - self.se * root * 3 * y / (cube_root**2 + cube_root + 1)
+            value: Array = self.mean - self.se * (root * 3 * y / (cube_root**2 + cube_root + 1))
             return value
 
         quantile = self._quantile(tail)

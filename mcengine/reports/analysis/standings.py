@@ -4,26 +4,33 @@ The leader has the best mean. Another method is beaten if its paired difference 
 significant at the one-sided level 0.05/(m(m − 1)), for m methods. That is Bonferroni's correction
 over all ordered pairs, since the data chose the leader. So in each cell, the chance that any truly
 best method is called beaten is at most 5%, however many of them are equally good.
+
+Two methods are always compared on the repetitions that both have, so failing gains nothing.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import bdtrc
 
 from mcengine.engine.arrays import Array
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.reports.analysis.summary import Summary, compared_values
+from mcengine.reports.analysis.pairs import Compared, on_shared_repetitions
+from mcengine.reports.analysis.summary import Summary
 
 FALSE_DEFEATS = 0.05
 # Exact risks are this accurate, so a smaller difference may be the integration's own.
 TOLERANCE = 1e-7
+# A mean with a heavy tail must keep its place even if it were this many times as large.
+_HEAVY_FACTOR = 10
 
 
 @dataclass(frozen=True)
 class Contest:
     """Arrays (cell, method). The gap is how much worse than the leader a method is."""
 
+    # Over the repetitions that the methods share.
     mean: Array
     # From 1, and 0 for a method without rows.
     rank: Array
@@ -35,30 +42,64 @@ class Contest:
     beaten: Array
 
 
+@np.errstate(over="ignore")
 def contest(
-    values: Array, sign: int, certain: Array, heavy_tail: Array, size: Array | None = None
+    compared: Compared, certain: Array, heavy_tail: Array, size: Array | None = None
 ) -> Contest:
-    """`values` is (cell, method, repetition), and `sign` is 1 if lower is better and −1 if not.
-
-    `size` sets their accuracy, if their own mean does not: an excess is only as exact as its risk.
-    """
-    count, cells = values.shape[1], np.arange(len(values))
+    """`size` sets the accuracy, if the mean does not: an excess is only as exact as its risk."""
+    values, quantity = compared.values, compared.quantity
+    sign, count = -1 if quantity.better == "higher" else 1, values.shape[1]
     tail = FALSE_DEFEATS / max(count * (count - 1), 2)
-    rows = (~np.isnan(values)).sum(axis=2)
-    mean = np.where(rows > 0, np.nansum(values, axis=2) / np.maximum(rows, 1), np.nan)
-    rank = _ranks(sign * mean)
-    leader = (rank == 1).argmax(axis=1)
-    gap = Estimate.of(sign * (values - values[cells, leader][:, None]))
-    lows, highs = zip(gap.hall(tail), gap.student(tail), strict=True)
-    known = certain & certain[cells, leader][:, None]
-    low, high = (np.where(known, gap.mean, end) for end in (np.minimum(*lows), np.maximum(*highs)))
-    # A few equal differences can be luck, as counts of errors often are. The sign test judges them.
-    lucky = (gap.se == 0) & ~known & (gap.count < -np.log2(tail))
-    heavy = gap.few_matter | heavy_tail | heavy_tail[cells, leader][:, None]
-    beaten = (
-        (low > TOLERANCE * np.abs(mean if size is None else size)) & ~lucky & ~heavy & (rank > 1)
-    )
-    return Contest(mean, rank, gap.mean, low, high, gap.count, heavy, beaten)
+    mean = Estimate.of(on_shared_repetitions(values)).mean
+    rank = _ranks(_places(sign * values, sign * mean))
+    leader = np.arange(len(values)), (rank == 1).argmax(axis=1)
+    known = (certain & certain[leader][:, None]) | (np.arange(count) == leader[1][:, None])
+    gap = compared.gaps(leader[1], sign)
+    ends = gap.with_unseen(_ends(gap, tail), quantity.limits_of_gap, tail, gap.count)
+    low, high = np.where(known, gap.mean, ends)
+
+    missed = (_HEAVY_FACTOR - 1) * np.where(heavy_tail, sign * mean, 0)
+    margin = np.maximum(missed[leader][:, None], 0) + np.maximum(-missed, 0)
+    margin += TOLERANCE * np.abs(mean if size is None else size)
+    beaten = (low > margin) & ~gap.few_matter
+
+    # A few huge defeats widen the interval, but must not save a method that loses nearly always.
+    defeats = (sign * values > sign * values[leader][:, None]).sum(axis=2)
+    if (steady := (bdtrc(defeats - 1, gap.count, 0.5) <= tail) & ~beaten).any():
+        capped = compared.gaps(leader[1], sign, capped=True)
+        at_least = _ends(capped, tail)[0]
+        beaten |= steady & (at_least > margin)
+        low = np.where(steady & (capped.se > 0), np.maximum(low, at_least), low)
+    heavy = gap.few_matter | heavy_tail | heavy_tail[leader][:, None]
+    return Contest(mean, rank, gap.mean, low, high, gap.count, heavy, beaten & (rank > 1))
+
+
+def _ends(gap: Estimate, tail: float) -> tuple[Array, Array]:
+    """Hall's interval, between Student's and twice that: far out in a tail, its cubic explodes."""
+    (low, high), (near_low, near_high) = gap.hall(tail), gap.student(tail)
+    far_low, far_high = replace(gap, se=2 * gap.se).student(tail)
+    return np.clip(low, far_low, near_low), np.clip(high, near_high, far_high)
+
+
+def _places(losses: Array, means: Array) -> Array:
+    """Numbers that order the methods: their mean losses, in the cells where all have the same rows.
+
+    Elsewhere the methods with the most rows keep their order. Each other method goes behind as many
+    of them as it fails to beat on the repetitions that the two share.
+    """
+    present = ~np.isnan(losses)
+    rows = present.sum(axis=2)
+    uneven = ((rows > 0) & (rows < present.any(axis=1).sum(axis=1, keepdims=True))).any(axis=1)
+    losses, rows = losses[uneven] / (2 * losses.shape[2]), rows[uneven]
+    fullest = rows == rows.max(axis=1, keepdims=True)
+    places = np.where(rows > 0, fullest / 2, np.nan)
+    for rival in range(rows.shape[1] if uneven.any() else 0):
+        gap = np.nansum(losses - losses[:, [rival]], axis=2)
+        behind = (gap > 0) | ((gap == 0) & (rows < rows[:, [rival]]))
+        places += behind * np.where(fullest[:, [rival]], 1, ~fullest / (2 * rows.shape[1]))
+    means = means.copy()
+    means[uneven] = places
+    return means
 
 
 def _ranks(losses: Array) -> Array:
@@ -89,9 +130,9 @@ def contests(
     finding = summary.findings[metric or "risk"]
     excess = summary.findings.get("excess_risk", finding)
     whole = summary.findings.get(finding.quantity.part_of or "", finding)
-    sign, chosen, start = -1 if finding.quantity.better == "higher" else 1, list(methods), 0
-    for values, on_excess in compared_values(summary, metric, chosen):
-        cells = slice(start, start := start + len(values))
+    chosen = list(methods)
+    for compared in summary.compared(metric, chosen):
+        cells, on_excess = compared.cells, compared.on_excess
         certain, heavy = (
             np.where(on_excess[:, None], sharp[cells][:, chosen], plain[cells][:, chosen])
             for sharp, plain in (
@@ -99,7 +140,7 @@ def contests(
                 (excess.heavy_tail, finding.heavy_tail),
             )
         )
-        yield cells, on_excess, contest(values, sign, certain, heavy, whole.mean[cells][:, chosen])
+        yield cells, on_excess, contest(compared, certain, heavy, whole.mean[cells][:, chosen])
 
 
 @dataclass(frozen=True)
@@ -134,5 +175,5 @@ def standings(summary: Summary, metric: str | None, among: Sequence[int]) -> Sta
         present = each.rank > 0
         rank[cells] = each.rank * (present.sum(axis=1, keepdims=True) > 1)
         best[cells] = (rank[cells] > 0) & ~each.beaten
-        doubtful[cells] = (each.heavy_tail & (each.rank > 1)).any(axis=1)
+        doubtful[cells] = (each.heavy_tail & (each.rank > 1) & ~each.beaten).any(axis=1)
     return Standings(methods, rank, best, doubtful)

@@ -4,14 +4,15 @@ A value's place does not depend on the part that holds it, so every summary is t
 order the rows arrived in.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcengine.engine.arrays import Array, slices
-from mcengine.engine.metrics.base import Metric
+from mcengine.engine.block import Job
+from mcengine.engine.metrics.base import Metric, Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.store.schema import EVALUATORS
 from mcengine.store.table import StoredTable
@@ -30,49 +31,58 @@ def stored_values(
 
     With a `metric`, the table is that of the further metrics.
     """
-    seed, labels, ids = experiment.seed, experiment.job_names(metric), experiment.cells.ids
-    stored = max(int(table.coverage(seed, label).stops.max(initial=1)) for label in labels)
-    width = min(stored, int(targets.max()))
-    for cells in slices(len(ids), len(labels) * width, _VALUES_AT_ONCE):
-        shape = (cells.stop - cells.start, len(labels), min(width, int(targets[cells].max())))
-        values: dict[str, Array] = {}
-        for part, rows, *place in table.locate(seed, ids[cells], labels, targets[cells]):
-            flat = np.ravel_multi_index(place, shape)
-            read = part.read(columns)
-            for name in columns:
-                # The part's other rows may belong to an experiment with other metrics.
-                column = read[name].take(rows)
-                if column.null_count < len(column):
-                    if name == "evaluated_by":
-                        column = pc.index_in(column, pa.array(EVALUATORS))
-                    if name not in values:
-                        values[name] = np.full(shape, np.nan)
-                    values[name].put(flat, column.cast(pa.float64()).to_numpy())
-        if not values:
-            values[columns[0]] = np.full((*shape[:2], 1), np.nan)
-        yield cells, values
+    labels = experiment.job_names(metric)
+    width = _width(experiment, table, labels, targets)
+    for cells in slices(len(targets), len(labels) * width, _VALUES_AT_ONCE):
+        widest = min(width, int(targets[cells].max()))
+        yield cells, _piece(experiment, table, labels, targets, columns, cells, widest)
 
 
-def values_of(
-    experiment: Experiment, tables: Mapping[str, StoredTable], targets: Array, name: str
-) -> Iterator[Array]:
-    """Those of one of the experiment's quantities, from whichever table holds it."""
-    quantity = experiment.quantities[name]
-    metric = quantity if isinstance(quantity, Metric) else None
-    table, column = (tables["metrics"], "value") if metric else (tables[experiment.measure], name)
-    return (each[column] for _, each in stored_values(experiment, table, targets, [column], metric))
+def _width(experiment: Experiment, table: StoredTable, labels: list[str], targets: Array) -> int:
+    stops = (table.coverage(experiment.seed, label).stops.max(initial=1) for label in labels)
+    return int(min(max(stops), targets.max()))
 
 
-def sharpest(values: Mapping[str, Array], methods: Sequence[int]) -> tuple[Array, Array]:
-    """These methods' excess risks in the cells where all their rows have one, and else their risks.
+def _piece(
+    experiment: Experiment,
+    table: StoredTable,
+    labels: list[str],
+    targets: Array,
+    columns: Sequence[str],
+    cells: slice,
+    width: int,
+) -> dict[str, Array]:
+    ids, values = experiment.cells.ids[cells], dict[str, Array]()
+    shape = (len(ids), len(labels), width)
+    for part, rows, *place in table.locate(experiment.seed, ids, labels, targets[cells]):
+        flat = np.ravel_multi_index(place, shape)
+        read = part.read(columns)
+        for name in columns:
+            # The part's other rows may belong to an experiment with other metrics.
+            column = read[name].take(rows)
+            if column.null_count < len(column):
+                if name == "evaluated_by":
+                    column = pc.index_in(column, pa.array(EVALUATORS))
+                if name not in values:
+                    values[name] = np.full(shape, np.nan)
+                values[name].put(flat, column.cast(pa.float64()).to_numpy())
+    return values or {columns[0]: np.full((*shape[:2], 1), np.nan)}
 
-    Both differ alike between methods, but the excess is free of most of a test set's noise. The
-    second array marks the cells with the excess.
-    """
-    risk = values["risk"][:, list(methods)]
-    if "excess_risk" not in values:
-        return risk, np.zeros(len(risk), bool)
-    excess = values["excess_risk"][:, list(methods)]
-    absent = np.isnan(excess)
-    whole = (absent == np.isnan(risk)).all(axis=(1, 2)) & ~absent.all(axis=(1, 2))
-    return np.where(whole[:, None, None], excess, risk), whole
+
+def source_of(experiment: Experiment, quantity: Quantity) -> tuple[str, str, Metric | None]:
+    """The table and the column that hold a quantity, and the `metric` for `stored_values`."""
+    if isinstance(quantity, Metric):
+        return "metrics", "value", quantity
+    return experiment.measure, quantity.name, None
+
+
+def half_gaps_of(
+    experiment: Experiment, table: StoredTable, targets: Array, quantity: Quantity, cells: slice
+) -> Array:
+    """Those of the risk or of a further metric, from the table of the further metrics."""
+    metric = source_of(experiment, quantity)[2]
+    if not metric and quantity.name != "risk":
+        return np.full((cells.stop - cells.start, len(experiment.methods), 1), np.nan)
+    labels = [Job(method, metric, half_gap=True).stored_name for method in experiment.methods]
+    width = _width(experiment, table, labels, targets[cells])
+    return _piece(experiment, table, labels, targets, ["value"], cells, width)["value"]

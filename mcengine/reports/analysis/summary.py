@@ -1,9 +1,10 @@
 """Everything that the rows of one experiment say, by cell and method."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from functools import cached_property
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from mcengine.engine.metrics.base import Metric
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.pairs import Compared, compared_values, on_shared_repetitions
 from mcengine.reports.analysis.precision import Targets, targets_of
 from mcengine.reports.analysis.rare_events import doubts
-from mcengine.reports.analysis.stored import sharpest, stored_values, values_of
+from mcengine.reports.analysis.real_tables import Splits, root_mean_square
+from mcengine.reports.analysis.stored import half_gaps_of, stored_values
 from mcengine.store.schema import METRICS
 from mcengine.store.table import StoredTable
 
@@ -30,8 +33,8 @@ class Difference:
     on_excess: Array
 
     @classmethod
-    def of(cls, values: Array, on_excess: Array) -> "Difference":
-        return cls(Estimate.of(values[:, 0] - values[:, 1]), on_excess)
+    def of(cls, pair: Compared) -> "Difference":
+        return cls(pair.gaps(np.ones(len(pair.values), int))[:, 0], pair.on_excess)
 
     @classmethod
     def join(cls, parts: list["Difference"]) -> "Difference":
@@ -49,8 +52,6 @@ class Summary:
     # By (cell, method): the least exact evaluator used, and the rows that failed.
     evaluator: Array
     failures: Array
-    # In risk, for a few pairs of methods.
-    differences: dict[tuple[int, int], Difference]
     # For each further metric: its failed rows by (cell, method), and by method its stored rows.
     metric_failures: dict[str, Array]
     metric_rows: dict[str, Array]
@@ -64,6 +65,35 @@ class Summary:
         nothing = Estimate.of(np.full((*self.evaluator.shape, 1), np.nan))
         quantity = self.experiment.quantities[metric]
         return Finding.of(quantity, nothing, self.experiment, slice(None), self.evaluator)
+
+    def compared(self, metric: str | None, *groups: Sequence[int]) -> Iterator[Compared]:
+        targets = self.targets.repetitions
+        return compared_values(self.experiment, self.tables, targets, metric, groups)
+
+    def shared_finding(self, metric: str, methods: Sequence[int]) -> Finding:
+        """For a table that shows these methods side by side: over the repetitions that they share.
+
+        Otherwise a method that fails on the hard data sets would show the best mean.
+        """
+        finding, chosen = self.finding(metric), list(methods)
+        count = finding.estimate.count[:, chosen]
+        if len(chosen) < 2 or ((count == 0) | (count == self.targets.repetitions[:, None])).all():
+            return finding
+        pieces = (on_shared_repetitions(each.values) for each in self.compared(metric, chosen))
+        shared = Estimate.join(list(map(Estimate.of, pieces)))
+        estimate = deepcopy(finding.estimate)
+        estimate[:, chosen] = shared.with_floor(estimate.floor[:, chosen])
+        return replace(finding, estimate=estimate)
+
+    @cached_property
+    def differences(self) -> dict[tuple[int, int], Difference]:
+        """In risk: all pairs of a few methods, and of many each against the first."""
+        fitted = [i for i, method in enumerate(self.experiment.methods) if not method.optimal]
+        every = ((second, first) for first, second in combinations(fitted, 2))
+        few = len(fitted) <= _MOST_METHODS_IN_ALL_PAIRS
+        pairs = list(every if few else islice(every, len(fitted) - 1))
+        pieces = list(map(Difference.of, self.compared(None, *pairs))) if pairs else []
+        return {pair: Difference.join(pieces[i :: len(pairs)]) for i, pair in enumerate(pairs)}
 
     def failures_of(self, metric: str) -> Array:
         return self.metric_failures.get(metric, self.failures)
@@ -87,7 +117,8 @@ class Summary:
 
     @property
     def rows_wanted(self) -> int:
-        return int(self.targets.repetitions.sum()) * len(self.experiment.jobs)
+        kinds = len(self.experiment.methods) * (1 + len(self.experiment.metrics))
+        return int(self.targets.repetitions.sum()) * kinds
 
     @property
     def main_metric(self) -> str:
@@ -136,30 +167,8 @@ class Summary:
         return heavy
 
 
-def default_pairs(experiment: Experiment) -> list[tuple[int, int]]:
-    """All pairs of a few methods; of many, each against the first."""
-    fitted = [index for index, method in enumerate(experiment.methods) if not method.optimal]
-    pairs = [(second, first) for first, second in combinations(fitted, 2)]
-    return pairs if len(fitted) <= _MOST_METHODS_IN_ALL_PAIRS else pairs[: len(fitted) - 1]
-
-
-def compared_values(
-    summary: Summary, metric: str | None, methods: Sequence[int]
-) -> Iterator[tuple[Array, Array]]:
-    """A piece of the cells at a time, as `sharpest` gives it. A named metric is taken as it is."""
-    experiment, tables, targets = summary.experiment, summary.tables, summary.targets.repetitions
-    if metric:
-        for values in values_of(experiment, tables, targets, metric):
-            yield values[:, list(methods)], np.zeros(len(values), bool)
-    else:
-        columns = ["risk", "excess_risk"]
-        for _, both in stored_values(experiment, tables["risk"], targets, columns):
-            yield sharpest(both, methods)
-
-
 def paired(summary: Summary, pair: Sequence[int], metric: str | None) -> Difference:
-    pieces = compared_values(summary, metric, pair)
-    return Difference.join([Difference.of(*piece) for piece in pieces])
+    return Difference.join(list(map(Difference.of, summary.compared(metric, pair))))
 
 
 def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary:
@@ -168,21 +177,18 @@ def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary
     shape = (len(experiment.cells), len(experiment.stored_methods))
     evaluator = np.full(shape, np.nan)
     estimates: dict[str, Estimate] = {}
-    differences = defaultdict(list)
     columns = [*metrics, "evaluated_by"]
     for cells, values in stored_values(experiment, table, targets.repetitions, columns):
         if "evaluated_by" in values:
             evaluator[cells] = np.fmax.reduce(values.pop("evaluated_by"), axis=2)
-        for pair in default_pairs(experiment):
-            differences[pair].append(Difference.of(*sharpest(values, pair)))
         for column, each in values.items():
             if column not in estimates:
                 estimates[column] = Estimate.of(np.full((*shape, 1), np.nan))
-            for name, piece in vars(Estimate.of(each)).items():
-                getattr(estimates[column], name)[cells] = piece
-    failures, stored, ways = {}, {}, {}
+            estimates[column][cells] = Estimate.of(each)
+    failures, stored, ways, test_sds = {}, {}, {}, {}
     for metric in experiment.metrics:
-        estimate, ways[metric.title] = _measured(experiment, tables["metrics"], targets, metric)
+        measured = _measured(experiment, tables["metrics"], targets, metric)
+        estimate, ways[metric.title], test_sds[metric.title] = measured
         if estimate.count.any():
             estimates[metric.title] = estimate
         failures[metric.title] = _count(experiment, tables["failures"], targets, metric)
@@ -191,10 +197,9 @@ def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary
         experiment,
         tables,
         targets,
-        _findings(experiment, estimates, evaluator, ways),
+        _findings(experiment, estimates, evaluator, ways, test_sds),
         evaluator,
         _count(experiment, tables["failures"], targets, None),
-        {pair: Difference.join(parts) for pair, parts in differences.items()},
         failures,
         stored,
         ways,
@@ -203,15 +208,18 @@ def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary
 
 def _measured(
     experiment: Experiment, table: StoredTable, targets: Targets, metric: Metric
-) -> tuple[Estimate, Array]:
-    """A further metric's estimate, and the least exact evaluator that it used."""
+) -> tuple[Estimate, Array, Array]:
+    """A further metric's estimate, its least exact evaluator, and on a real table its `test_sd`."""
     pieces, evaluator = [], np.full((len(experiment.cells), len(experiment.methods)), np.nan)
-    columns = ["value", "evaluated_by"]
+    columns, test_sd = ["value", "evaluated_by"], evaluator.copy()
     for cells, values in stored_values(experiment, table, targets.repetitions, columns, metric):
         pieces.append(Estimate.of(values["value"]))
         if "evaluated_by" in values:
             evaluator[cells] = np.fmax.reduce(values["evaluated_by"], axis=2)
-    return Estimate.join(pieces), evaluator
+        if Splits.of(experiment, cells):
+            half_gaps = half_gaps_of(experiment, table, targets.repetitions, metric, cells)
+            test_sd[cells] = root_mean_square(half_gaps)
+    return Estimate.join(pieces), evaluator, test_sd
 
 
 def _count(
@@ -230,6 +238,7 @@ def _findings(
     estimates: dict[str, Estimate],
     evaluator: Array,
     of_metrics: dict[str, Array],
+    test_sds: dict[str, Array],
 ) -> dict[str, Finding]:
     doubtful, everywhere = doubts(experiment, estimates, evaluator, of_metrics), slice(None)
     findings = {
@@ -240,6 +249,7 @@ def _findings(
             everywhere,
             of_metrics.get(name, evaluator),
             doubtful.get(name),
+            test_sds.get(name),
         )
         for name, quantity in experiment.quantities.items()
         if name in estimates

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from mcengine.engine.arrays import SMALLEST_RISK, Array
+from mcengine.engine.arrays import SMALLEST_RISK, Array, ratio
 from mcengine.engine.claims.base import Claim, Reference
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.summary import Summary
@@ -49,6 +49,19 @@ class Check:
             values = np.full(len(rows), np.nan)
             values[applies] = each.values
             yield replace(each, values=values)
+
+    def allows(self, ends: tuple[Array, Array]) -> Array:
+        """The whole interval lies on the claim's side of the bound."""
+        return self._beyond(ends[self.claim.side == "below"]) <= 0
+
+    def refutes(self, ends: tuple[Array, Array]) -> Array:
+        return self._beyond(ends[self.claim.side != "below"]) > 0
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _beyond(self, value: Array) -> Array:
+        distance = value - self.bound if self.claim.side == "below" else self.bound - value
+        slack = _TOLERANCE * np.abs(np.nan_to_num(self.bound)) + SMALLEST_RISK
+        return np.asarray(distance - slack)
 
     def settle(self, where: Array, verdict: int, reason: str) -> None:
         """Gives the verdict to the cells that have none yet."""
@@ -147,20 +160,29 @@ def judge(summaries: Sequence[Summary]) -> list[Check]:
     # Bonferroni's correction, over the checks that chance can sway.
     tests = sum(np.count_nonzero((c.verdict < 0) & ~c.finding.certain) for c in checks)
     for check in checks:
-        finding, bound = check.finding, check.bound
-        slack = _TOLERANCE * np.abs(bound) + SMALLEST_RISK
-        low, high = finding.interval()
-        far_low, far_high = strict_interval(finding, FALSE_ALARMS / 2 / max(int(tests), 1))
-        if check.claim.side == "below":
-            held, broken, wrong_side = high <= bound + slack, far_low > bound + slack, low > bound
-        else:
-            held, broken, wrong_side = low >= bound - slack, far_high < bound - slack, high < bound
-        check.settle(held, HOLDS, "")
-        check.settle(broken, VIOLATED, "")
+        finding = check.finding
+        ends = finding.interval(), strict_interval(finding, FALSE_ALARMS / 2 / max(int(tests), 1))
+        near, far = (_whatever_failed(check, each) for each in ends)
+        check.settle(check.allows(near), HOLDS, "")
+        check.settle(check.refutes(far), VIOLATED, "")
+        failed = "it depends on the repetitions that failed"
+        check.settle(check.allows(ends[0]) | check.refutes(ends[1]), INCONCLUSIVE, failed)
         too_weak = "beyond the bound, but not by enough for this many checks; add repetitions"
-        check.settle(wrong_side, INCONCLUSIVE, too_weak)
+        check.settle(check.refutes(ends[0]), INCONCLUSIVE, too_weak)
         check.settle(np.array(True), INCONCLUSIVE, "the interval contains the bound")
     return checks
+
+
+def _whatever_failed(check: Check, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+    """The interval, if the repetitions that failed could have had any value within the limits."""
+    finding, failed = check.finding, check.summary.failures_of(check.metric)[:, check.method]
+    share = ratio(failed, failed + finding.estimate.count)
+    with np.errstate(invalid="ignore"):
+        low, high = (
+            np.where((failed > 0) & ~finding.certain, (1 - share) * end + share * limit, end)
+            for end, limit in zip(ends, finding.quantity.limits, strict=True)
+        )
+    return low, high
 
 
 def verdict_counts(checks: Sequence[Check]) -> dict[str, list[int]]:

@@ -1,6 +1,7 @@
 """How keys, metrics and numbers are written for a reader."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,14 @@ def heading(experiment: Experiment, metric: str) -> str:
     return experiment.quantities[metric].heading
 
 
+@lru_cache(maxsize=1)
+def _by_title(experiment: Experiment) -> dict[tuple[str, str], list[Component]]:
+    found: dict[tuple[str, str], list[Component]] = {}
+    for each in experiment.components:
+        found.setdefault((each.kind, each.title), []).append(each)
+    return found
+
+
 def shown_name(experiment: Experiment, component: Component, without: Collection[str] = ()) -> str:
     """The grid's `label`, or else its title, with a hash only if another has that title too."""
     labels, kind = experiment.given_labels, component.kind
@@ -70,11 +79,10 @@ def shown_name(experiment: Experiment, component: Component, without: Collection
         hidden = [*without, *component.unused_options()]
         text = component.title_without(hidden, telling) if component.stored_name else ""
         clash = any(
-            (each.kind, each.title) == (kind, component.title)
-            and each != component
+            each != component
             and (kind, each.stored_name) not in labels
             and each.title_without((), telling) == component.title_without((), telling)
-            for each in experiment.components
+            for each in _by_title(experiment).get((kind, component.title), ())
         )
     for stored, name in experiment.inputs.file_names().items():
         text = text.replace(stored, name)

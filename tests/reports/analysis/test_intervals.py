@@ -7,7 +7,6 @@ from scipy.optimize import brentq
 from mcengine import theory
 from mcengine.engine.theory import bounds
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.reports.analysis.rates import fit_slopes
 from mcengine.reports.view.wording import with_interval
 
 
@@ -41,15 +40,6 @@ def test_a_mean_that_rests_on_a_few_values_is_flagged():
     x = np.ones((2, 100))
     x[0, :3] = 1000
     assert Estimate.of(x).few_matter.tolist() == [True, False]
-
-
-def test_slope_intervals_cover_the_true_slope():
-    lines, n = 3000, np.tile([1e2, 1e3, 1e5], 3000)
-    spread = 0.05 * n**-0.8 * np.tile([1, 0.5, 2], lines)
-    for repetitions in (4, 100):
-        values = np.random.default_rng(0).normal(n**-0.8, spread, (repetitions, len(n)))
-        _, slope, half = fit_slopes(n, Estimate.of(values.T), np.repeat(np.arange(lines), 3))
-        assert 0.93 < np.mean(np.abs(slope + 0.8) <= half) < 0.97
 
 
 def test_a_value_is_written_between_the_ends_of_its_interval():

@@ -5,7 +5,10 @@ import pytest
 from scipy import stats
 
 import mcengine
+from mcengine.engine.metrics.auc import AUC
+from mcengine.engine.metrics.columns import Risk
 from mcengine.reports.analysis import standings
+from mcengine.reports.analysis.pairs import Compared
 from mcengine.reports.analysis.standings import contest
 from tests.support.runs import ROOT, run_here, write_grid
 
@@ -22,7 +25,8 @@ class Half(PatternLDA):
 
 def judged(values, sign=1):
     nothing = np.zeros(values.shape[:2], bool)
-    return contest(values, sign, nothing, nothing)
+    compared = Compared(Risk() if sign == 1 else AUC(), values, nothing[:, 0], slice(None))
+    return contest(compared, nothing, nothing)
 
 
 def equally_good(methods, cells=3000, repetitions=30):

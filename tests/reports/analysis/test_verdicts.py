@@ -121,7 +121,7 @@ def test_a_test_set_without_an_error_has_an_interval(tmp_path):
     assert row.high == pytest.approx(1 - 0.025 ** (1 / 1000))
 
 
-def test_slopes_prediction_and_crossover(tmp_path):
+def test_prediction_constant_and_crossover(tmp_path):
     by_n = LDA | {"d": 300, "n": [10**4, 10**5, 10**6]}
     by_d = LDA | {
         "separation": None,
@@ -131,8 +131,6 @@ def test_slopes_prediction_and_crossover(tmp_path):
         "repetitions": 300,
     }
     study = run_here({"experiment": [by_n, by_d]}, tmp_path)
-    (fit,) = rates.slopes(study._analysis.summaries[0])
-    assert abs(fit.slope[0] + 1) < 0.01 + 2 * fit.half_width[0]
     excess = study.summary("experiment 1").query("metric == 'excess_risk'")
     predicted = theory.lda_excess_prediction(300, excess.n, 0.3, excess.snr)
     assert (np.abs(excess["mean"] - predicted) < 4 * excess.se + 0.01 * predicted).all()

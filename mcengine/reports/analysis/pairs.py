@@ -1,0 +1,87 @@
+"""Methods side by side on the same repetitions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcengine.engine.arrays import Array
+from mcengine.engine.metrics.base import Quantity
+from mcengine.grid.experiment import Experiment
+from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.real_tables import Splits, root_mean_square
+from mcengine.reports.analysis.stored import half_gaps_of, source_of, stored_values
+from mcengine.store.table import StoredTable
+
+# A method with fewer rows than this, where others have more, costs the others no repetition.
+_FEWEST_TO_SHARE = 10
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Some methods' values of a quantity in a piece of the cells: (cell, method, repetition)."""
+
+    quantity: Quantity
+    values: Array
+    # The cells in which the values are excess risks, and stand in for the risks.
+    on_excess: Array
+    cells: slice
+    # Of a real table: its splits, and the values' half gaps.
+    table: tuple[Splits, Array] | None = None
+
+    def gaps(self, reference: Array, sign: int = 1, capped: bool = False) -> Estimate:
+        """`sign` times each method's value less that of its cell's `reference` method.
+
+        `capped` lowers the gaps above their median to it, which can only lower their mean.
+        """
+        place = np.arange(len(reference)), reference
+        # Halved, since the difference of two numbers near 1e308 may overflow.
+        gaps = sign * (self.values / 2 - self.values[place][:, None] / 2)
+        if capped:
+            middle = np.maximum((~np.isnan(gaps)).sum(axis=2, keepdims=True) - 1, 0) // 2
+            gaps = np.minimum(gaps, np.take_along_axis(np.sort(gaps), middle, axis=2))
+        estimate = Estimate.of(gaps, unit=2)
+        if self.table is None:
+            return estimate
+        splits, half_gaps = self.table
+        test_sd = root_mean_square(half_gaps - half_gaps[place][:, None])
+        return splits.widened(estimate, self.quantity, test_sd)
+
+
+def on_shared_repetitions(values: Array) -> Array:
+    """Without the repetitions that another method of the cell lacks, unless too few are left."""
+    present = ~np.isnan(values)
+    rows = present.sum(axis=2, keepdims=True)
+    aside = rows < np.minimum(_FEWEST_TO_SHARE, rows.max(axis=1, keepdims=True))
+    shared = (present | aside).all(axis=1, keepdims=True)
+    return np.where(shared | aside | (shared.sum(axis=2, keepdims=True) < 2), values, np.nan)
+
+
+def compared_values(
+    experiment: Experiment,
+    tables: Mapping[str, StoredTable],
+    targets: Array,
+    metric: str | None,
+    groups: Sequence[Sequence[int]],
+) -> Iterator[Compared]:
+    """For a piece of the cells at a time, each group of methods in turn.
+
+    Without a metric it is the risk, or the excess risk in the cells where all the group's rows have
+    one. Both differ alike between methods, but the excess is free of most of a test set's noise.
+    """
+    quantity = experiment.quantities[metric or "risk"]
+    table, column, further = source_of(experiment, quantity)
+    columns = [column] if metric else [column, "excess_risk"]
+    for cells, stored in stored_values(experiment, tables[table], targets, columns, further):
+        if splits := Splits.of(experiment, cells):
+            half_gaps = half_gaps_of(experiment, tables["metrics"], targets, quantity, cells)
+        for group in map(list, groups):
+            values = stored[column][:, group]
+            on_excess = np.zeros(len(values), bool)
+            if not metric and "excess_risk" in stored:
+                excess = stored["excess_risk"][:, group]
+                absent = np.isnan(excess)
+                on_excess = (absent == np.isnan(values)).all(axis=(1, 2)) & ~absent.all(axis=(1, 2))
+                values = np.where(on_excess[:, None, None], excess, values)
+            of_table = (splits, half_gaps[:, group]) if splits else None
+            yield Compared(quantity, values, on_excess, cells, of_table)
