@@ -16,7 +16,7 @@ import numpy as np
 from mcengine.datasets.dialects import DIALECT_OPTIONS, Dialect
 from mcengine.engine.cell import Cell
 from mcengine.engine.component import Option
-from mcengine.engine.models.base import Extent, Model, ModelSummary, Outline, Stream
+from mcengine.engine.models.base import Extent, Listing, Model, ModelSummary, Outline, Stream
 from mcengine.engine.populations.table import TableRows
 from mcengine.errors import BadValue
 from mcengine.messages import shown
@@ -70,13 +70,10 @@ def _one(default: Any, read: Callable[[Any], Any], required: bool = False) -> An
 
 @dataclass(frozen=True)
 class _Content:
-    """The parsed table, as far as it travels with a task. `file` holds its rows."""
+    """The parsed table, as far as it travels with a task. `facts["file"]` holds its rows."""
 
     digest: str
-    file: DataFile = field(compare=False)
-    widths: tuple[int, ...] = field(compare=False)
-    extent: Extent = field(compare=False)
-    summary: ModelSummary = field(compare=False)
+    facts: Mapping[str, Any] = field(compare=False)
 
 
 @dataclass(frozen=True)
@@ -101,18 +98,20 @@ class TableModel(Model):
     _content: _Content | None = field(default=None, repr=False)
 
     def loaded(self, inputs: Any) -> Self:
-        from mcengine.datasets.summary import stored_summary
-
         options = {k: v for k, v in self.options.items() if v != self.declared[k].default}
         try:
             file, facts = inputs.parsed(f"table:{json.dumps(options)}", self.path, self._parse)
         except BadValue as error:
             raise BadValue(f"has path = {shown(self.path)}, which {error}") from None
         inputs.notices += [f"{Path(self.path).name}: {each}" for each in facts["notices"]]
-        widths = tuple(facts["widths"])
-        extent = Extent(facts["rows"], len(widths), sum(widths))
-        summary = stored_summary(facts["portrait"])
-        return replace(self, _content=_Content(facts["digest"], file, widths, extent, summary))
+        return self.restored({"file": file, **facts})
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return dict(self._content.facts) if self._content else {}
+
+    def restored(self, facts: Mapping[str, Any]) -> Self:
+        return replace(self, _content=_Content(facts["digest"], facts))
 
     def _parse(self, path: Path) -> tuple[bytes, dict[str, Any]]:
         """Only the launcher parses, so only it imports the readers."""
@@ -159,15 +158,18 @@ class TableModel(Model):
 
     @property
     def files(self) -> Collection[DataFile]:
-        return [self._content.file] if self._content else []
+        return [self._content.facts["file"]] if self._content else []
 
     @property
     def extent(self) -> Extent | None:
-        return self._content.extent if self._content else None
+        if not (facts := self.facts):
+            return None
+        return Extent(facts["rows"], len(facts["widths"]), sum(facts["widths"]))
 
     @property
     def summary(self) -> ModelSummary:
-        return self._content.summary if self._content else ModelSummary()
+        portrait = self.facts.get("portrait", {"notes": [], "listings": []})
+        return ModelSummary(portrait["notes"], [Listing(**each) for each in portrait["listings"]])
 
     def outline(self, cell: Cell) -> Outline:
         return Outline(posterior=False)
@@ -179,5 +181,5 @@ class TableModel(Model):
 
 @lru_cache(maxsize=1)
 def _rows(content: _Content) -> TableRows:
-    values = np.asarray(np.load(content.file.path(), mmap_mode="r"))
-    return TableRows(values[:, :-1], values[:, -1] == 1, content.widths)
+    values = np.asarray(np.load(content.facts["file"].path(), mmap_mode="r"))
+    return TableRows(values[:, :-1], values[:, -1] == 1, content.facts["widths"])

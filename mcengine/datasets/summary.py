@@ -99,7 +99,3 @@ def summarise(name: str, table: Parsed) -> dict[str, Any]:
         _patterns(name, table, gaps),
     ]
     return asdict(ModelSummary([caution, *(f"{name}: {each}" for each in table.notices)], listings))
-
-
-def stored_summary(stored: dict[str, Any]) -> ModelSummary:
-    return ModelSummary(stored["notes"], [Listing(**each) for each in stored["listings"]])

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mcengine.tasks.grid.reading import read_grid
 
 import mcengine
 from mcengine.errors import UsageError
+from mcengine.grid.reading import read_grid
 from tests.support.runs import run_here
 
 GRID = {"methods": ["lda"], "n": 200, "eta": 0.3, "separation": 3, "repetitions": 3}

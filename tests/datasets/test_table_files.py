@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.tables import files
 
+from mcengine.datasets import files
 from mcengine.errors import UsageError
+from mcengine.grid.reading import read_grid
 
 CLEAN = "age,city,smokes,y\n1.5,Oslo,true,0\n,Köln,false,1\n-2,,,1\n4,Bern,true,0\n"
 NAN = np.nan
@@ -79,7 +79,7 @@ def column(*values, name="x"):
 )
 def test_these_are_the_same_table(content, options):
     np.testing.assert_array_equal(values_of(content, **options), VALUES)
-    assert model_of(content, **options).label == model_of(CLEAN).label
+    assert model_of(content, **options).stored_name == model_of(CLEAN).stored_name
 
 
 def test_pandas_files_are_the_same_table():
@@ -146,7 +146,10 @@ def test_an_accent_is_one_letter_however_it_is_stored():
 def test_the_options_that_the_messages_name_are_the_cure():
     assert values_of(column(10, "3+", 2, 2), categories="x")[:, 0].tolist() == [1, 2, 0, 0]
     assert values_of(column(*range(30)), numbers=["x"])[:, 0].tolist() == list(range(30))
-    assert model_of(column(1, 2, 3), categories="x").label != model_of(column(0, 1, 2)).label
+    assert (
+        model_of(column(1, 2, 3), categories="x").stored_name
+        != model_of(column(0, 1, 2)).stored_name
+    )
 
 
 def test_codes_that_spell_one_number_stay_apart():

@@ -8,10 +8,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from mcengine.tasks.grid.catalog import Catalog
-from mcengine.tasks.grid.reading import read_grid
-from mcengine.tasks.work.blocks import Block
-from mcengine.tasks.work.forecast import check_memory
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 import mcengine
@@ -21,6 +17,10 @@ from mcengine.engine.metrics.base import Metric
 from mcengine.engine.populations.base import concatenate
 from mcengine.engine.problem import Problem
 from mcengine.errors import UsageError
+from mcengine.grid.catalog import Catalog
+from mcengine.grid.reading import read_grid
+from mcengine.tasks.blocks import Block
+from mcengine.tasks.forecast import check_memory
 from tests.support.runs import ROOT, assert_same_bits, cli, run_here, stored, write_grid
 
 ROWS = 300
