@@ -1,0 +1,182 @@
+"""The excess risk of LDA with a known diagonal Σ under mcar, averaged over all training sets.
+
+Given the two class sizes, the features are independent in training and at test time. So the score
+of a new row is log(π₁/π₋₁) plus d independent terms, and its transform is a product of powers.
+The mean risk has two parts:
+
+- Rows where a feature with signal enters the score. One integral for each class gives their errors.
+- All other rows. Their score ignores the label, so they err with the chance min π, and with
+  |π₁ − π₋₁| more where noise overturns the prior.
+
+Rows that show no signal cost the Bayes rule min π too, and that is left out of both risks. Short
+rules stand for the laws of the sizes, the counts and the thresholded means. They are lengthened
+until two results agree. docs/expected.md has the derivation.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from mcengine.engine.arrays import Array
+from mcengine.engine.cell import Cell
+from mcengine.engine.populations.gaussian import log_bayes_error
+from mcengine.engine.problem import Problem
+from mcengine.engine.theory.inversion import Scores, plus_errors
+from mcengine.engine.theory.quadrature import binomial, counts_rule, sizes_rule
+from mcengine.engine.theory.terms import Estimate, Mixture, Terms, by_difference, by_means
+
+# On the change from one set of rules to the next, which far exceeds the error of the longer ones.
+_TOLERANCE = 2e-5
+
+
+class _Nodes(NamedTuple):
+    sizes: int
+    counts: int
+    means: int
+
+
+_LADDER = (
+    _Nodes(3, 2, 3),
+    _Nodes(5, 3, 5),
+    _Nodes(8, 5, 7),
+    _Nodes(13, 7, 10),
+    _Nodes(22, 10, 14),
+    _Nodes(40, 14, 20),
+    _Nodes(70, 20, 28),
+)
+
+
+class Features(NamedTuple):
+    """A number of features with the same class means, centre ± delta/2, in units of σ."""
+
+    number: int
+    centre: float
+    delta: float
+
+
+class Threshold(NamedTuple):
+    """It keeps an estimate whose size exceeds scale·√(log d) of its standard errors."""
+
+    scale: float
+    target: Literal["means", "difference"]
+
+
+@dataclass(frozen=True)
+class Design:
+    """The features with signal share one |delta|."""
+
+    kinds: Sequence[Features]
+    n: int
+    eta: float
+    test_eta: float
+    prior: float = 0.5
+    threshold: Threshold | None = None
+
+    @property
+    def d(self) -> int:
+        return sum(each.number for each in self.kinds)
+
+    @property
+    def signal(self) -> list[Features]:
+        return [each for each in self.kinds if each.delta]
+
+    @property
+    def noise(self) -> list[Features]:
+        return [each for each in self.kinds if each.number and not each.delta]
+
+    def expected_excess(self) -> float:
+        """NaN unless two lengths of the rules agree."""
+        if self.test_eta == 1 or (not self.signal and self.prior == 0.5):
+            return 0.0
+        bayes = self._bayes_risk_with_signal()
+        last, negligible = np.nan, 1e-16 * bayes
+        for nodes in _LADDER:
+            # An overflow marks a point as unfit for a contour, or the result as unknown.
+            with np.errstate(all="ignore"):
+                excess = self._excess(bayes, nodes, max(negligible / self.d, 1e-300))
+            if np.isnan(excess) or abs(excess - last) <= _TOLERANCE * excess:
+                return excess
+            last, negligible = excess, 1e-10 * excess
+        return np.nan
+
+    def _bayes_risk_with_signal(self) -> float:
+        """The chance that a row shows some signal, and that the Bayes rule errs on it."""
+        if not self.signal:
+            return 0.0
+        law = binomial(sum(each.number for each in self.signal), self.test_eta, 1e-300)
+        seen, masses = law.where(law.values > 0)
+        return float(masses @ np.exp(log_bayes_error(seen * self.signal[0].delta ** 2, self.prior)))
+
+    def _excess(self, bayes: float, nodes: _Nodes, floor: float) -> float:
+        sizes, weights = sizes_rule(self.n, self.prior, nodes.sizes, floor)
+        bias, rarer = np.log(self.prior / (1 - self.prior)), min(self.prior, 1 - self.prior)
+        shares = {1: self.prior, -1: 1 - self.prior}
+        if not bias and not any(each.centre for each in self.kinds):
+            shares = {1: 1.0}  # The classes mirror each other.
+        groups = []
+        for label, share in shares.items():
+            own = sizes if label == 1 else self.n - sizes
+            signal, noise = (
+                [self._terms(each, label, own, nodes, floor) for each in kinds]
+                for kinds in (self.signal, self.noise)
+            )
+            unused, missed = self._without_signal(signal)
+            if signal:
+                groups.append(Scores(share * weights, label * bias, signal, noise))
+            if noise and label * bias > 0:
+                groups.append(Scores((1 - 2 * rarer) * weights * unused, abs(bias), noise))
+        known = [rarer * float(np.sum(weights * missed)), -bayes]
+        return plus_errors(known, groups, _TOLERANCE / 2) if groups else 0.0
+
+    def _without_signal(self, signal: Sequence[Terms]) -> tuple[Array, Array]:
+        """By size, the chances that no signal enters a score, and that yet the row shows some."""
+        eta = max(self.test_eta, 1e-300)
+        unused = np.prod([(eta + each.dropped[:, 0]) ** each.count for each in signal], axis=0)
+        log_ratio = sum(each.count * np.log1p(each.dropped[:, 0] / eta) for each in signal)
+        return unused, -unused * np.expm1(-log_ratio)
+
+    def _terms(self, kind: Features, label: int, own: Array, nodes: _Nodes, floor: float) -> Terms:
+        def estimate(sign: int, size: float) -> Estimate:
+            counts = counts_rule(int(size), self.eta, nodes.counts, floor)
+            return Estimate(kind.centre + sign * kind.delta / 2, counts)
+
+        pairs = [(estimate(label, size), estimate(-label, self.n - size)) for size in own]
+        mixtures = [self._mixture(*pair, nodes, floor) for pair in pairs]
+        return Terms.of(kind.number, mixtures, self.test_eta, floor)
+
+    def _mixture(self, own: Estimate, other: Estimate, nodes: _Nodes, floor: float) -> Mixture:
+        if self.threshold is None:
+            return by_difference(own, other, None)
+        level = self.threshold.scale * np.sqrt(np.log(self.d))
+        if self.threshold.target == "difference":
+            return by_difference(own, other, level)
+        if level == 0:
+            return by_difference(own, other, None)
+        return by_means(own, other, level, nodes.means, floor)
+
+
+def has_expected_excess(cell: Cell) -> bool:
+    """Whether the cell's structure is the one that `Design` describes. It runs no user code."""
+    if cell.user_code or cell.model.random or cell.measure != "risk":
+        return False
+    outline, mechanisms = cell.model.outline(cell), (cell.mechanism, cell.tested.mechanism)
+    mcar = all(each is not None and each.independent for each in mechanisms)
+    return mcar and outline.gaussian_classes and outline.independent
+
+
+def expected_excess(cell: Cell, threshold: Threshold | None = None) -> float:
+    """It reads the very numbers that the cell's data are drawn from."""
+    law = has_expected_excess(cell) and Problem(cell, 0).setting(0).independent_entries
+    if not law:
+        return np.nan
+    classes, sd = law[0], np.sqrt(law[0].covariance.variances)
+    # Turning a feature round changes no risk, so each delta is made positive.
+    centres = np.where(classes.delta < 0, -classes.centre, classes.centre) / sd
+    pairs, numbers = np.unique(centres + 1j * np.abs(classes.delta) / sd, return_counts=True)
+    kinds = list(map(Features, numbers.tolist(), pairs.real.tolist(), pairs.imag.tolist()))
+    if len({each.delta for each in kinds} - {0}) > 1:
+        return np.nan
+    etas = cell.get("eta"), cell.tested.get("eta")
+    return Design(kinds, cell.get("n"), *etas, classes.prior, threshold).expected_excess()
