@@ -68,8 +68,9 @@ class Quantity(Component):
     # On a test set its estimate may fall below its lower limit, and is stored as it is.
     estimate_may_be_negative: ClassVar[bool] = False
     linear_axis: ClassVar[bool] = False
-    # It is a share of new rows, and the report warns above 10% that they do this.
+    # It is a share of new rows, and above `caution_from` the report warns that they do this.
     caution: ClassVar[str] = ""
+    caution_from: ClassVar[float] = 0.1
     # The report's table of means shows it.
     tabled: ClassVar[bool] = True
 

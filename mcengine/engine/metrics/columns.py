@@ -119,7 +119,12 @@ class FallbackShare(_ShareOfRows):
 
 class UnconvergedShare(_ShareOfRows):
     name, description = "unconverged_share", "unconverged share"
-    caution = "meet a fit that did not converge"
+    caution = (
+        "meet a fit that did not converge, as a logistic fit cannot "
+        "where a line separates its training classes,"
+    )
+    # A few such fits are enough to ruin a log loss.
+    caution_from = 0.01
 
 
 class Selected(Quantity):

@@ -4,13 +4,15 @@ All splits share the same N rows, so more of them do not reduce it. Let a split 
 test on t, with p = n/N. Let s² be the variance between splits, and T the variance that t fresh test
 rows would give to one split. Then the table adds the variance
 
-    (1 + p/2)·T·t/N + p·(s² − T)₊
+    (1 + 2p/3)·T·t/N + p·(s² − T)₊
 
-The first term is the test rows': each of the N rows is tested in the end. Its factor allows for a
-row that is hard to classify and also misleads the other rows' rules. The second is the training
-rows', whose share of s² shrinks as N rows stand in for n. Without test rows it is the delete-d
-jackknife, s²·p/(1 − p). Where T is unknown, all of s² is put down to the test rows, which gives the
-far wider s²·(1 − p)/p of Nadeau and Bengio (2003).
+The first term is the test rows': each of the N rows is tested in the end. A row that is hard to
+classify also misleads the rules of other rows, which gives a factor between 1, for a stable method,
+and 1 + p, for the nearest neighbour. The second term is the training rows', whose share of s²
+shrinks as N rows stand in for n. Without test rows it is the delete-d jackknife, s²·p/(1 − p).
+
+Where T is unknown, all of s² is put down to the test rows. T·t/N is then Nadeau and Bengio's
+s²·(1 − p)/p, which is far too wide for a small p.
 """
 
 from dataclasses import dataclass
@@ -52,7 +54,7 @@ class Splits:
         )
         # s² and T are estimates, so only an excess beyond their noise counts.
         excess = np.fmax(between - test * fdtri(count - 1, count, 0.975), 0)
-        variance = (1 + p / 2) * of_test_rows + np.where(test == 0, p / (1 - p), p) * excess
+        variance = (1 + 2 * p / 3) * of_test_rows + np.where(test == 0, p / (1 - p), p) * excess
         return estimate.with_floor(np.nan_to_num(scale * np.sqrt(variance)))
 
 

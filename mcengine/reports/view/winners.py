@@ -54,6 +54,14 @@ class Winners:
             yield self.told.sentence(method_names(self.summary.experiment))
         if self.untold and self.untold.best.any():
             yield f"Among the methods that are told nothing: {self._result(self.untold)}"
+        failed = self.summary.failures_of(self.metric or "risk")[:, self.standings.methods] > 0
+        if (failed := failed & self.standings.best).any():
+            names = method_names(self.summary.experiment)
+            who = listed(names[i] for i in np.compress(failed.any(axis=0), self.standings.methods))
+            yield (
+                f"In {plural(int(failed.any(axis=1).sum()), 'cell')} some repetitions of {who} "
+                "failed. Its place among the best speaks only of those that did not."
+            )
         undecided = self.standings.best.sum(axis=1) > 1
         if count := int((self.standings.doubtful & undecided).sum()):
             yield f"In {plural(count, 'cell')} a heavy tail leaves the comparison open."
