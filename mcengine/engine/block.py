@@ -4,12 +4,29 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mcengine.engine.methods.base import Method
+from mcengine.engine.methods.tuned import choice_name
 from mcengine.engine.metrics.base import Metric, TestSet
 from mcengine.engine.problem import Problem
 from mcengine.engine.risk.evaluators import evaluate
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.training import draw_training, share_a_kernel
+
+
+@dataclass(frozen=True)
+class Choice(Metric):
+    """The value that a tuned method chose for one option. Only that method has its rows."""
+
+    description = "the value that tuning chose"
+
+    _option: str
+
+    @property
+    def name(self) -> str:
+        return choice_name(self._option)
+
+    def measure(self, fit: Fit, test: TestSet) -> float:
+        return fit.rule.facts[self.name]
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +55,10 @@ class Job:
     @property
     def table(self) -> str:
         return "metrics" if self.metric_name else self.method.measure
+
+
+def choice_jobs(methods: Sequence[Method]) -> list[Job]:
+    return [Job(method, Choice(option)) for method in methods for option in method.tuned]
 
 
 def job_name(method: str, metric: str | None) -> str:
