@@ -2,10 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from mcengine.engine.cell import Cell
 from mcengine.engine.component import Component
@@ -45,6 +45,16 @@ class Method(Component, ABC):
     def keys(self) -> tuple[str, ...]:
         """The grid keys that it reads."""
         return ()
+
+    @property
+    def tuned(self) -> Mapping[str, Sequence[Any]]:
+        """The options that it chooses in each repetition, with the values to choose from."""
+        return {}
+
+    @property
+    def candidates(self) -> Sequence["Method"]:
+        """The methods that it may fit: itself, unless it is tuned."""
+        return [self]
 
     @property
     def expects_test_set(self) -> bool:

@@ -4,6 +4,7 @@ Class means come from all the observed values of each coordinate, so every patte
 every row. On a pattern the score is δ̂ᵀΣ_obs⁻¹(x − ĉ) + log(π₁/π₋₁).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -23,6 +24,7 @@ from mcengine.engine.methods.base import Effort, Method, Needs
 from mcengine.engine.methods.imputation import Imputation, Impute
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
+from mcengine.engine.theory import expected
 from mcengine.engine.training import Training
 
 
@@ -137,6 +139,13 @@ class LDA(FromClassMeans):
 
     def needs(self, cell: Cell) -> Needs:
         return super().needs(cell) if self.impute == "none" else Needs.ROWS
+
+    def has_expected_excess(self, cell: Cell) -> bool:
+        plain = self.covariance_estimate == "known" and self.impute == "none"
+        return plain and expected.has_expected_excess(cell)
+
+    def expected_excess(self, cell: Cell) -> float:
+        return expected.expected_excess(cell) if self.has_expected_excess(cell) else math.nan
 
     def fit(self, training: Training) -> Sequence[LinearRule]:
         if self.impute == "none":

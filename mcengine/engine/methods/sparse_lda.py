@@ -1,5 +1,6 @@
 """LDA with hard thresholding, for a difference of means with few non-zero coordinates."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,8 +8,10 @@ from typing import Literal
 import numpy as np
 
 from mcengine.engine.arrays import Array, ratio
+from mcengine.engine.cell import Cell
 from mcengine.engine.methods.lda import FromClassMeans
 from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
+from mcengine.engine.theory import expected
 from mcengine.engine.training import Training
 
 
@@ -36,6 +39,14 @@ class SparseLDA(FromClassMeans):
         delta, centre = super().direction(training, variances)
         precision = ratio(counts[:, 0] * counts[:, 1], counts[:, 0] + counts[:, 1])
         return np.where(delta**2 * precision > level, delta, 0.0), centre
+
+    def has_expected_excess(self, cell: Cell) -> bool:
+        return self.covariance_estimate == "known" and expected.has_expected_excess(cell)
+
+    def expected_excess(self, cell: Cell) -> float:
+        if not self.has_expected_excess(cell):
+            return math.nan
+        return expected.expected_excess(cell, expected.Threshold(self.scale, self.target))
 
     def fit(self, training: Training) -> Sequence[LinearRule]:
         rules = self.discriminants(training)
