@@ -17,10 +17,8 @@ NAMES = (
     "flagship",
     "launcher",
     "scale",
-    "coverage",
-    "ranking",
+    "calibration",
     "rare_masks",
-    "stopping",
     "real_tables",
 )
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from mcengine.errors import Error, UsageError
+from mcengine.messages import printable
 from mcengine.version import __version__
 
 # Each example, and the files that its grid refers to.
@@ -49,6 +50,10 @@ _TRIAL_TIMEOUT = click.option(
 )
 
 
+def _complain(text: str) -> None:
+    click.echo("\n".join(map(printable, text.split("\n"))), err=True)
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         for stream in (sys.stdout, sys.stderr):
@@ -56,15 +61,15 @@ class _Commands(click.Group):
                 stream.reconfigure(errors="backslashreplace")
         try:
             with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(message, err=True)
+                warnings.showwarning = lambda message, *_, **__: _complain(str(message))
                 return super().invoke(ctx)
         except Error as error:
-            click.echo(f"Error: {error}", err=True)
+            _complain(f"Error: {error}")
             ctx.exit(error.exit_status)
         except BrokenPipeError:
             raise  # which Click answers by ending quietly
         except OSError as error:
-            click.echo(f"Error: {error}", err=True)
+            _complain(f"Error: {error}")
             ctx.exit(1)
         except KeyboardInterrupt:
             signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -174,11 +179,14 @@ def replay(folder: Path, cell: str | None, repetition: int | None, sample: int |
     from mcengine.study import replaying
 
     result = replaying.replay(folder, cell, repetition, sample or 20)
+    for reason, count in result.passed_over.items():
+        click.echo(f"Not replayed: {count:,} of the rows come from {reason}.")
     causes = [f"The rows were computed, and now replayed, with {each}." for each in result.causes]
     if result.mismatches:
         lines = [f"Mismatches, with {result.rows} rows replayed:", *result.mismatches[:50]]
         raise Error("\n  ".join([*lines, *(f"A likely cause: {each}" for each in causes)]))
-    click.echo(f"Replayed {result.rows:,} of the stored rows: all match.")
+    if result.rows:
+        click.echo(f"Replayed {result.rows:,} of the stored rows: all match.")
     for cause in causes:
         click.echo(f"Note: {cause} Rows outside this sample may differ.", err=True)
 

@@ -27,7 +27,7 @@ QUICK = (
     "reports/analysis/test_intervals.py",
     "reports/analysis/test_standings.py",
     "reports/figures",
-    "study/test_advice.py",
+    "study/test_session.py",
     "study/test_precision.py",
     "usercode/test_code_hash.py",
     "grid/test_labels.py",

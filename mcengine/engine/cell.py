@@ -20,8 +20,8 @@ AxisOf = Callable[[str], Array]
 class Shift(Component):
     """The grid's `test`: other gaps for the test rows. None leaves a key as it is in training.
 
-    Its label is the cell's `evaluation`, which enters no random stream. So cells that differ only
-    here have the same training sets.
+    Its stored name is the cell's `evaluation`, which enters no random stream. So cells that differ
+    only here have the same training sets.
     """
 
     kind = "test"
@@ -54,7 +54,7 @@ class Shift(Component):
 
 
 def column_of(kind: str) -> str:
-    """The stored column that holds the label of a component of this kind."""
+    """The stored column that holds the stored name of a component of this kind."""
     return "evaluation" if kind == Shift.kind else kind
 
 
@@ -62,8 +62,8 @@ def column_of(kind: str) -> str:
 class Cell:
     """Parameters named as in the grid; None where one does not apply.
 
-    The order of the fields and the values in DEFAULTS enter every stored cell id and random
-    stream, so neither may change. A new key moves no cell as long as it has a default.
+    The order of the fields enters every cell id and random stream, so it may not change. A new
+    key moves no cell as long as it has an unhashed value.
     """
 
     d: int
@@ -92,7 +92,7 @@ class Cell:
     n_test: int | None = None
     # The content of a covariance file. `covariance` holds its hash.
     matrix: Array | None = field(default=None, compare=False, repr=False)
-    # `evaluation` holds its label.
+    # `evaluation` holds its stored name.
     test: Shift | None = field(default=None, compare=False, repr=False)
 
     def get(self, key: str) -> Any:
@@ -103,7 +103,7 @@ class Cell:
         return self.d if key == "s" else DEFAULTS[key]
 
     def stored(self, key: str) -> Any:
-        """The value as the rows hold it: a component appears as its label."""
+        """The value as the rows hold it: a component appears as its stored name."""
         value = getattr(self, key)
         return value.stored_name if value and key in _COMPONENT_KEYS else value
 
@@ -153,7 +153,8 @@ _COMPONENT_KEYS = ("model", "mechanism")
 KEYS = tuple(entry.name for entry in fields(Cell) if entry.compare)
 EVALUATION_KEYS = ("evaluation", "patterns", "n_test")
 DATA_KEYS = tuple(key for key in KEYS if key not in EVALUATION_KEYS)
-DEFAULTS: dict[str, Any] = {
+# These values add nothing to a cell's id or its streams, so they may never change.
+_UNHASHED: dict[str, Any] = {
     "model": "gaussian",
     "measure": "risk",
     "sigma": 1.0,
@@ -170,11 +171,13 @@ DEFAULTS: dict[str, Any] = {
     "patterns": 64,
     "n_test": 10_000,
 }
+# What a grid gets for a key that it leaves out. A changed default simply names other cells.
+DEFAULTS = dict(_UNHASHED)
 
 
 def fragment(key: str, value: Any, d: int | None = None) -> str:
-    """What one key adds to the hashed text: nothing at its default."""
-    default = d if key == "s" else DEFAULTS.get(key)
+    """What one key adds to the hashed text."""
+    default = d if key == "s" else _UNHASHED.get(key)
     return "" if value is None or value == default else f"{key}={value!r};"
 
 

@@ -1,13 +1,14 @@
 """The one shape of models, mechanisms, methods, metrics and claims: a name and frozen options."""
 
 from collections.abc import Callable, Collection, Mapping
+from copy import copy
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, get_args
 
 _Class = TypeVar("_Class", bound=type)
-# In a label, a longer list stands as its hash. It enters cell ids, so it may not change.
+# In a stored name, a longer list stands as its hash. It enters cell ids, so it may not change.
 _LONGEST_LIST = 20
 
 
@@ -104,10 +105,15 @@ class Component:
         ]
         return f"{self.name}({', '.join(changed)})" if changed else self.name
 
-    @property
+    @cached_property
     def stored_name(self) -> str:
         """What the rows store: the title, and for users' code `@` and a hash of that code."""
         return self.title
+
+    def stored_as(self, name: str) -> Self:
+        """A copy under the name that a folder's rows have, whatever today's defaults would give."""
+        vars(renamed := copy(self))["stored_name"] = name
+        return renamed
 
     @property
     def stream_name(self) -> str:

@@ -1,9 +1,7 @@
-"""The bounds of users' claims on an experiment's cells: evaluated for a run, read for a report."""
+"""The bounds of users' claims on an experiment's cells. The folder records them for the report."""
 
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -22,20 +20,19 @@ from mcengine.usercode.plugins.claim import FAULT, Bounds, UserClaim
 def with_bounds(claim: Claim, cells: Cells, methods: Sequence[Method], inputs: Inputs) -> Claim:
     if not isinstance(claim, UserClaim):
         return claim
-    bounds, ids = {}, blake2b(cells.ids.astype("<u8").tobytes(), digest_size=8).hexdigest()
+    bounds: dict[str, Bounds] = {}
+    shared: dict[str, Bounds] = {}
     for method in filter(claim.concerns, methods):
         # Methods that hand the claim the same options share its bounds.
-        options = {k: v for k, v in option_values(method).items() if claim.asks(k)}
-        key = f"bounds:{claim.stored_name}:{ids}:{options}"
-        if key in inputs.used:
-            bounds[method.stored_name] = _from_bytes(inputs.used[key][1]())
-        elif inputs.caller:
-            bounds[method.stored_name] = _evaluate(claim, cells, options, inputs.caller)
-            inputs.keep(key, _to_bytes(bounds[method.stored_name]), ".npz")
-            inputs.notices += bounds[method.stored_name].faults[:1]
-        elif (path := inputs.copies.get(key)) and path.is_file():
-            bounds[method.stored_name] = _from_bytes(path.read_bytes())
+        if (key := str(options := options_for(claim, method))) not in shared:
+            shared[key] = _evaluate(claim, cells, options, inputs.caller)
+            inputs.notices += shared[key].faults[:1]
+        bounds[method.stored_name] = shared[key]
     return replace(claim, bounds=bounds)
+
+
+def options_for(claim: UserClaim, method: Method) -> dict[str, Any]:
+    return {name: value for name, value in option_values(method).items() if claim.asks(name)}
 
 
 def _evaluate(claim: UserClaim, cells: Cells, options: dict[str, Any], caller: Caller) -> Bounds:
@@ -67,15 +64,3 @@ def _column(name: str, cells: Cells, rows: Array, options: dict[str, Any]) -> li
         return [options.get(name)] * len(rows)
     by_code = [option_values(each).get(name) for each in cells.components(kind)]
     return [by_code[code] for code in cells.codes[column_of(kind)][rows].tolist()]
-
-
-def _to_bytes(bounds: Bounds) -> bytes:
-    buffer = io.BytesIO()
-    reasons = np.array(bounds.reasons, str)
-    np.savez_compressed(buffer, values=bounds.values, reason=bounds.reason, reasons=reasons)
-    return buffer.getvalue()
-
-
-def _from_bytes(content: bytes) -> Bounds:
-    with np.load(io.BytesIO(content)) as stored:
-        return Bounds(stored["values"], stored["reason"], stored["reasons"].tolist())

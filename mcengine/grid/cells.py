@@ -3,8 +3,8 @@
 import itertools
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, replace
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -12,24 +12,66 @@ from typing import Any
 import numpy as np
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.cell import KEYS, Cell, column_of, fragment
+from mcengine.engine.cell import KEYS, AxisOf, Cell, column_of, fragment
 from mcengine.engine.component import Component
 from mcengine.engine.covariances import covariance_type
 from mcengine.engine.models.base import Geometry
-from mcengine.grid.products import Product
+from mcengine.grid.entries.values import Axis, Listed
+from mcengine.grid.products import Product, limits_of
 
 GEOMETRY_KEYS = ("model", "d", "s", "signs", "covariance", "correlation")
 
 
-def _spread(product: Product, key: str, values: Array) -> Array:
-    """One value per entry of an axis, shaped to broadcast over the product."""
-    return values.reshape([-1 if each == key else 1 for each in product.axes])
+class _Expansion:
+    """A product's keys as arrays that broadcast over it, and which of its cells are possible."""
+
+    def __init__(self, product: Product, skipped: Counter[str]) -> None:
+        self.product, self._skipped = product, skipped
+        self.kept = np.ones([len(axis.values) for axis in product.axes.values()], bool)
+        # Each key's distinct values, and the position of each cell's value among them.
+        self.values = {key: axis.values for key, axis in product.axes.items()}
+        self.places = {
+            key: np.arange(len(values)).reshape([-1 if k == key else 1 for k in product.axes])
+            for key, values in self.values.items()
+        }
+        for key in product.formulas:
+            self._derive(key)
+        if product.has_support and "s" not in product.axes:
+            self.values["s"], self.places["s"] = self.values["d"], self.places["d"]
+        for cells, reason in _impossible(product, self.numbers):
+            self._skip(cells, reason)
+
+    def numbers(self, key: str) -> Array:
+        source = key if key in self.values else "d"
+        numbers: Array = np.array(self.values[source], float)[self.places[source]]
+        return numbers
+
+    def _skip(self, cells: Array, reason: str) -> None:
+        if count := int(np.count_nonzero(self.kept & cells)):
+            self._skipped[reason] += count
+            self.kept &= ~cells
+
+    def _derive(self, key: str) -> None:
+        kind, (expression,) = limits_of(key), self.values[key]
+        column = expression.evaluate({name: self.numbers(name) for name in expression.names})
+        rounded = np.floor(column + 0.5) if kind.whole else column
+        allowed = (rounded >= kind.low) & (rounded <= kind.high)
+        self._skip(~allowed, f"the expression for {key} leaves {kind.low:g} to {kind.high:g}")
+        distinct, places = np.unique(np.where(allowed, column, kind.low), return_inverse=True)
+        self.values[key] = tuple(map(kind.nearest, distinct.tolist()))
+        self.places[key] = places.reshape(column.shape)
+
+    def codes(self, key: str, numbering: dict[Any, int]) -> Array:
+        """For each possible cell. `numbering` takes up the values that are new to it."""
+        values = self.values.get(key, (None,))
+        codes = np.array([numbering.setdefault(x, len(numbering)) for x in values], np.int32)
+        if len(codes) == 1:
+            return np.broadcast_to(codes, int(self.kept.sum()))
+        kept: Array = np.broadcast_to(codes[self.places[key]], self.kept.shape)[self.kept]
+        return kept
 
 
-def _impossible(product: Product) -> Iterator[tuple[Array, str]]:
-    def axis(key: str) -> Array:
-        return _spread(product, key, np.array(product.axes[key].values, float))
-
+def _impossible(product: Product, axis: AxisOf) -> Iterator[tuple[Array, str]]:
     def by_columns(key: str) -> Array:
         extent = product.model.extent
         return np.array(float(extent.columns)) if extent and key == "d" else axis(key)
@@ -64,42 +106,68 @@ def _impossible(product: Product) -> Iterator[tuple[Array, str]]:
         yield rule
 
 
+def _joined(pieces: list[Array]) -> Array:
+    """A column that never changes takes no memory."""
+    column = np.concatenate(pieces)
+    same = column.min() == column.max()
+    return np.broadcast_to(column[:1].copy(), len(column)) if same else column
+
+
 class Cells:
-    """`values[key][codes[key]]` is a column. Code 0 is None: the key does not apply."""
+    """Any list of cells. `values[key][codes[key]]` is a column, where code 0 stands for None.
 
-    def __init__(self, products: Sequence[Product]) -> None:
-        self.skipped: Counter[str] = Counter()
-        self.products: list[Product] = []
-        self._kept: list[Array] = []
-        for product in products:
-            kept = np.ones([len(axis.values) for axis in product.axes.values()], bool)
-            for impossible, reason in _impossible(product):
-                if count := int(np.count_nonzero(kept & impossible)):
-                    self.skipped[reason] += count
-                    kept &= ~impossible
-            if kept.any():
-                self.products.append(product)
-                self._kept.append(kept)
-        self.sizes = [int(kept.sum()) for kept in self._kept]
-        self.values: dict[str, list[Any]] = {}
-        self.codes: dict[str, Array] = {}
-        for key in KEYS if self.products else ():
-            self._add_column(key)
+    The cells come in runs of `sizes`, and each run shares the model and the gaps of its product.
+    """
 
-    def _add_column(self, key: str) -> None:
-        numbering: dict[Any, int] = {None: 0}
-        parts = []
-        for product, kept in zip(self.products, self._kept, strict=True):
-            source = "d" if key == "s" and key not in product.axes and product.has_support else key
-            values = product.axes[source].values if source in product.axes else (None,)
-            codes = np.array([numbering.setdefault(x, len(numbering)) for x in values], np.int32)
-            parts.append((_spread(product, source, codes), kept))
-        self.values[key] = list(numbering)
-        if len({code for codes, _ in parts for code in codes.ravel()[:2].tolist()}) == 1:
-            self.codes[key] = np.broadcast_to(parts[0][0].ravel()[:1], len(self))
-        else:
-            spread = [np.broadcast_to(codes, kept.shape)[kept] for codes, kept in parts]
-            self.codes[key] = np.concatenate(spread)
+    def __init__(
+        self,
+        products: Sequence[Product],
+        sizes: Sequence[int],
+        values: dict[str, list[Any]],
+        codes: dict[str, Array],
+        skipped: Mapping[str, int],
+        ids: Array | None = None,
+    ) -> None:
+        self.sizes, self.values, self.codes, self.skipped = list(sizes), values, codes, skipped
+        self.products = list(map(self._narrowed, products, self.sizes, self._ends))
+        # The number in each cell's id.
+        self.ids = self._hashed() if ids is None else ids
+
+    @classmethod
+    def of(cls, products: Sequence[Product]) -> "Cells":
+        """Every possible combination of each product's axes, once."""
+        skipped: Counter[str] = Counter()
+        expansions = (_Expansion(x, skipped) for each in products for x in each.by_expression())
+        if not (found := [each for each in expansions if each.kept.any()]):
+            return cls([], [], {}, {}, skipped, np.zeros(0, np.uint64))
+        values, codes = {}, {}
+        for key in KEYS:
+            numbering: dict[Any, int] = {None: 0}
+            codes[key] = _joined([each.codes(key, numbering) for each in found])
+            values[key] = list(numbering)
+        sizes = [int(each.kept.sum()) for each in found]
+        cells = cls([each.product for each in found], sizes, values, codes, skipped)
+        # Two expressions may meet in one value.
+        first = np.unique(cells.ids, return_index=True)[1]
+        return cells if len(first) == len(cells) else cells.taken(np.sort(first))
+
+    def taken(self, rows: Array) -> "Cells":
+        """The cells at these positions, which rise."""
+        sizes = np.diff(np.searchsorted(rows, self._ends), prepend=0)
+        products = list(itertools.compress(self.products, sizes))
+        codes = {key: column[rows] for key, column in self.codes.items()}
+        return Cells(
+            products, sizes[sizes > 0].tolist(), self.values, codes, self.skipped, self.ids[rows]
+        )
+
+    def _narrowed(self, product: Product, size: int, end: int) -> Product:
+        """With the values that its cells really have, in place of ranges and expressions."""
+        axes: dict[str, Axis] = {}
+        for key in product.axes:
+            own = self.codes[key][end - size : end]
+            codes = np.unique(own) if size > 1 and key in self._varying else own[:1]
+            axes[key] = Listed(tuple(self.values[key][code] for code in codes.tolist()))
+        return replace(product, axes=axes)
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -117,7 +185,7 @@ class Cells:
         return self.values[key][self.codes[key][index]]
 
     def components(self, kind: str) -> list[Component | None]:
-        """The models, mechanisms or shifts, by the code of the column that holds their labels."""
+        """The models, mechanisms or shifts, by the code of the column that holds their names."""
         parts = (part for each in self.products for part in (*each.parts, each.test) if part)
         by_label = {part.stored_name: part for part in parts if part.kind == kind}
         return [by_label.get(label) for label in self.values[column_of(kind)]]
@@ -155,7 +223,7 @@ class Cells:
 
     @cached_property
     def _varying(self) -> list[str]:
-        return [key for key in KEYS if self.codes[key].min() != self.codes[key].max()]
+        return [key for key, codes in self.codes.items() if codes.min() != codes.max()]
 
     @cached_property
     def _constant(self) -> dict[str, Any]:
@@ -175,21 +243,21 @@ class Cells:
         distinct = np.unique(codes)
         return distinct[distinct > 0]
 
-    @cached_property
-    def ids(self) -> Array:
-        """The number in each cell's id."""
+    def _hashed(self) -> Array:
+        first, group = self.groups(["d", "s"])
+        sizes = ((self.value("d", row), self.value("s", row)) for row in first)
+        columns = [([fragment("d", d) + fragment("s", s, d) for d, s in sizes], group)]
+        for key in KEYS[2:]:
+            texts = [fragment(key, value) for value in self.values[key]]
+            if key in self._varying:
+                columns.append((texts, self.codes[key]))
+            else:
+                before, codes = columns.pop()
+                columns.append(([text + texts[self.codes[key][0]] for text in before], codes))
+        pieces = (np.array([x.encode() for x in texts], object)[codes] for texts, codes in columns)
         digests = bytearray()
-        for product, kept in zip(self.products, self._kept, strict=True):
-            d_values = product.axes["d"].values
-            s_values = product.axes["s"].values if "s" in product.axes else (None,)
-            pieces = [[fragment("d", d) + fragment("s", s, d) for d in d_values for s in s_values]]
-            for key, axis in product.axes.items():
-                texts = [fragment(key, value) for value in axis.values]
-                if key not in ("d", "s") and texts != [""]:
-                    pieces.append(texts)
-            encoded = [[text.encode() for text in texts] for texts in pieces]
-            for parts in itertools.compress(itertools.product(*encoded), kept.ravel().tolist()):
-                digests += blake2b(b"".join(parts), digest_size=8).digest()
+        for parts in zip(*pieces, strict=True):
+            digests += blake2b(b"".join(parts), digest_size=8).digest()
         return np.frombuffer(digests, ">u8").astype(np.uint64)
 
     def numbers(self, key: str) -> Array:

@@ -8,14 +8,13 @@ import io
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from mcengine.datasets.dialects import Dialect
 from mcengine.datasets.matrix_files import read_matrix
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
@@ -42,12 +41,11 @@ def in_this_process(
 
 @dataclass
 class Inputs:
-    """References are looked up in `copies` first, and then from `folder`."""
+    """Files are found from `folder`, unless the grid is a results folder's and has `copies`."""
 
     folder: Path
     copies: Mapping[str, Path] = field(default_factory=dict)
-    # Without it no code of the user's is run, and only the copies are read.
-    caller: Caller | None = in_this_process
+    caller: Caller = in_this_process
     # The copies in the folder that the run will write to, which spare asking the code again.
     earlier: Mapping[str, Path] = field(default_factory=dict)
     # Reference → the name of its copy, and how to produce the copy's bytes.
@@ -64,38 +62,34 @@ class Inputs:
     _labels: dict[str, str] = field(default_factory=dict)
     _names: dict[str, str] = field(default_factory=dict)
 
-    def _path(self, reference: str) -> Path:
-        if reference in self.copies:
-            return self.copies[reference]
-        if self.caller is None:
-            raise BadValue("was not part of the last run; run the grid again")
-        return self.folder / with_home(unescaped(reference))
-
-    def _read_copy(self, reference: str) -> Any:
-        try:
-            return json.loads(self._path(reference).read_bytes())
-        except (OSError, ValueError) as error:
-            raise BadValue(f"has no readable copy in {self.folder}: {error}") from None
+    def path(self, reference: str) -> Path:
+        return self.copies.get(reference) or self.folder / with_home(unescaped(reference))
 
     def keep(self, reference: str, content: bytes, suffix: str) -> None:
         name = blake2b(content, digest_size=8).hexdigest() + suffix
         self.used[reference] = name, lambda: content
 
-    def matrix(self, reference: str, dialect: Dialect) -> str:
+    def matrix(self, reference: str, read: Any) -> str:
         """The value of `covariance` that stands for this file."""
-        key = reference if dialect == Dialect() else f"{reference}:{astuple(dialect)}"
-        if key not in self._labels:
-            matrix = read_matrix(self.copies.get(key) or self._path(reference), dialect)
+        if reference not in self._labels:
+            copy = self.copies.get(reference)
+            matrix = (
+                np.load(copy)
+                if copy
+                else read(self.path(reference))
+                if callable(read)
+                else read_matrix(self.path(reference), read)
+            )
             digest = blake2b(matrix.astype("<f8").tobytes(), digest_size=8).hexdigest()
-            self._labels[key] = label = f"matrix:{digest}"
+            self._labels[reference] = label = f"matrix:{digest}"
             self.matrices[label], self._names[label] = matrix, Path(reference).name
-            self.used[key] = f"{digest}.npy", lambda: _npy_bytes(matrix)
-        return self._labels[key]
+            self.used[reference] = f"{digest}.npy", lambda: _npy_bytes(matrix)
+        return self._labels[reference]
 
     def data_file(self, reference: str) -> DataFile:
         key = f"data:{reference}"
         if key not in self.data_files:
-            path = self.copies.get(key) or self._path(reference)
+            path = self.copies.get(key) or self.path(reference)
             self.data_files[key] = file = DataFile.at(path, reference)
             self.used[key] = f"{file.digest}.data", file.content
         return self.data_files[key]
@@ -108,11 +102,11 @@ class Inputs:
         `key` must name the file and how it is parsed. Of a copy, only the facts are read here.
         """
         if key not in self._parsed:
-            if key in self.copies or self.caller is None:
-                copy, facts = self._path(key), self._read_copy(f"facts:{key}")
+            if copy := self.copies.get(key):
+                facts = json.loads(self.copies[f"facts:{key}"].read_bytes())
                 file = DataFile(copy.stem, "parsed.npy", copy)
             else:
-                content, facts = parse(self._path(reference))
+                content, facts = parse(self.path(reference))
                 file = DataFile.holding(content, "parsed.npy")
             self.used[key] = f"{file.digest}.npy", file.content
             self.keep(f"facts:{key}", json.dumps(facts).encode(), ".json")
@@ -128,7 +122,7 @@ class Inputs:
         path = self.copies.get(key) or self.earlier.get(key)
         # An empty answer is not worth remembering, so the code is asked again.
         if not (path and path.is_file() and (answer := json.loads(path.read_bytes()))):
-            answer = ask(self.caller) if self.caller else self._read_copy(key)
+            answer = ask(self.caller)
         self.keep(key, json.dumps(answer).encode(), ".json")
         return answer
 

@@ -1,6 +1,5 @@
 """Finding the users' code that a grid names, and what a user's model returns."""
 
-import json
 from dataclasses import asdict, replace
 from pathlib import PurePath
 from typing import Any
@@ -28,33 +27,23 @@ def estimator_code(reference: str, inputs: Inputs) -> Code:
     where, _, attribute = reference.strip().rpartition(":")
     if not where or not attribute.isidentifier():
         raise BadValue('must look like "module:Class" or "file.py:function"')
-    if reference in inputs.copies or inputs.caller is None:
-        code = Code(**inputs._read_copy(reference))
-    else:
-        code = _find(where, attribute, inputs)
-    inputs.used[reference] = f"{code.digest}.json", lambda: json.dumps(asdict(code)).encode()
+    code = _find(where, attribute, inputs)
     _note(code, where, inputs)
     return code
 
 
 def plugin_components(reference: str, inputs: Inputs) -> list[UserComponent]:
-    key = f"plugin:{reference}"
-    if key in inputs.copies or inputs.caller is None:
-        stored = inputs._read_copy(key)
-        code, functions = Code(**stored["code"]), stored["functions"]
-    else:
-        code = _find(reference, "", inputs)
-        code, functions = inputs.caller(
-            f"importing {reference}", describe, code, reference, importing=True
-        )
-    inputs.keep(key, json.dumps({"code": asdict(code), "functions": functions}).encode(), ".json")
+    code = _find(reference, "", inputs)
+    code, functions = inputs.caller(
+        f"importing {reference}", describe, code, reference, importing=True
+    )
     _note(code, reference, inputs)
-    return components_of(functions, code, reference)
+    return components_of(list(functions), code, reference)
 
 
 def _find(where: str, attribute: str, inputs: Inputs) -> Code:
-    assert inputs.caller is not None
-    return local_code(unescaped(where), attribute, inputs.folder) or inputs.caller(
+    found = str(inputs.path(where).absolute()) if where.endswith(".py") else unescaped(where)
+    return local_code(found, attribute, inputs.folder) or inputs.caller(
         f"importing {where}", installed_code, where, attribute, importing=True
     )
 

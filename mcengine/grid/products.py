@@ -6,9 +6,13 @@ one product for each combination of those four, over just the keys that apply to
 
 import itertools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
+
+import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import DEFAULTS, KEYS, Cell, Shift
@@ -17,10 +21,12 @@ from mcengine.engine.mechanisms.base import Mechanism
 from mcengine.engine.models.base import Model
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
-from mcengine.grid.entries.keys import MOST_VARIANTS
-from mcengine.grid.entries.values import Axis, Listed, Range
+from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
+from mcengine.grid.entries.values import Axis, Listed, Number, Range, Span
+from mcengine.grid.expressions import Expression
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.outlines import with_outline
+from mcengine.messages import shown
 
 _MOST_PRODUCTS = 5000
 _MOST_SPLITS = 200
@@ -28,7 +34,7 @@ _MOST_SPLITS = 200
 
 @dataclass(frozen=True)
 class Product:
-    """`axes` are in the order of KEYS, and hold a component's label."""
+    """`axes` are in the order of KEYS, and hold a component's stored name."""
 
     axes: dict[str, Axis]
     model: Model
@@ -37,12 +43,14 @@ class Product:
     matrix: Array | None
     # If so, an absent `s` follows `d`.
     has_support: bool
-    required: tuple[str, ...]
+    required: tuple[str, ...] = ()
     # Keys whose one value follows from the others, so that they are no axes of their own.
     derived: tuple[str, ...] = ()
     test: Shift | None = None
     # Keys of the grid that only the gaps at test time read.
     for_test: tuple[str, ...] = ()
+    # Once it is expanded: the text of the expression that gave a key its values.
+    expressions: dict[str, str] = field(default_factory=dict)
 
     @property
     def tested_mechanism(self) -> Mechanism | None:
@@ -51,7 +59,7 @@ class Product:
     @property
     def takes(self) -> set[str]:
         """The keys of the grid that matter to its cells."""
-        ignored = {"eta"} if "eta" in self.derived else set()
+        ignored = {"eta"} if self.mechanism and self.mechanism.own_eta is not None else set()
         return {*self.axes.keys() - ignored, *self.for_test}
 
     @property
@@ -62,6 +70,40 @@ class Product:
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes.values())
 
+    @cached_property
+    def formulas(self) -> list[str]:
+        """The keys that have an expression, each after those that it reads."""
+        reads: dict[str, list[str]] = {}
+        numeric = [key for key in self.axes if isinstance(AXES.get(key), Number)]
+        for key, axis in self.axes.items():
+            for entry in filter(_is_formula, axis.values if isinstance(axis, Listed) else ()):
+                try:
+                    entry.evaluate(dict.fromkeys([*numeric, *["s"] * self.has_support], 1.0))
+                except BadValue as error:
+                    raise BadValue(f"{key} = {shown(entry.text)} {error}") from None
+                names = ("d" if name not in self.axes else name for name in entry.names)
+                reads.setdefault(key, []).extend(names)
+        try:
+            return [key for key in TopologicalSorter(reads).static_order() if key in reads]
+        except CycleError as error:
+            circle = ", which follows from ".join(reversed(error.args[1][:-1]))
+            raise BadValue(
+                f"the derived keys run in a circle: {error.args[1][0]} follows from {circle}"
+            ) from None
+
+    def by_expression(self) -> Iterator["Product"]:
+        """Products in which a key has either one expression, or plain values."""
+        choices = {}
+        for key in self.formulas:
+            entries = self.axes[key].values
+            plain = tuple(each for each in entries if not _is_formula(each))
+            choices[key] = [*filter(None, [plain]), *zip(filter(_is_formula, entries))]
+        tied = (*self.derived, *(key for key, each in choices.items() if len(each) == 1))
+        for chosen in itertools.product(*choices.values()):
+            axes = dict(zip(choices, map(Listed, chosen), strict=True))
+            texts = {k: x.values[0].text for k, x in axes.items() if _is_formula(x.values[0])}
+            yield replace(self, axes=self.axes | axes, derived=tied, expressions=texts)
+
     def only(self, key: str) -> Any:
         return self.axes[key].values[0] if key in self.axes else None
 
@@ -71,12 +113,29 @@ class Product:
 
     def corner(self, largest: bool = True) -> Cell:
         """The most demanding cell or the least, which stand for the product in checks."""
-        values = {key: _extreme(key, axis, largest) for key, axis in self.axes.items()}
+        plain = (key for key in self.axes if key not in self.formulas)
+        values = {key: _extreme(key, self.axes[key], largest) for key in plain}
         if self.matrix is not None:
             values["d"] = len(self.matrix)
+        for key in self.formulas:
+            known = {"s": values.get("d"), **values}
+            entries = self.axes[key].values
+            numbers = (each.evaluate(known) if _is_formula(each) else each for each in entries)
+            rounded = (limits_of(key).nearest(float(np.nan_to_num(each))) for each in numbers)
+            values[key] = _extreme(key, Listed(tuple(rounded)), largest)
         if self.has_support:
             values["s"] = min(values.get("s", values["d"]), values["d"])
         return self.cell(values)
+
+
+def _is_formula(entry: Any) -> bool:
+    return isinstance(entry, Expression)
+
+
+def limits_of(key: str) -> Number:
+    kind = AXES[key]
+    assert isinstance(kind, Number)
+    return kind
 
 
 def _extreme(key: str, axis: Axis, largest: bool) -> Any:
@@ -117,7 +176,7 @@ def products(
             problems.append(f"the {named.name} model needs one of {' and '.join(named.one_of)}")
         for covariance in choices("covariance") if "covariance" in named.keys else (None,):
             plan = _Plan(given, measure, covariance, inputs.matrices.get(covariance or ""))
-            bare = plan.product(named, None, None)
+            bare = plan.product(named, None, None, bare=True)
             if lacking := [key for key in bare.required if key not in bare.axes]:
                 problems += [_required(key, bare) for key in lacking]
                 if named.user_code or "d" in lacking:
@@ -132,30 +191,33 @@ def products(
                 (None,) if model.outline(bare.corner()).own_gaps else choices("mechanism"),
                 choices("evaluation") if measure == "risk" else (None,),
             ):
-                product = plan.product(model, mechanism, evaluation)
                 try:
+                    product = plan.product(model, mechanism, evaluation)
+                    if lacking := [key for key in product.required if key not in product.axes]:
+                        problems += [_required(key, product) for key in lacking]
+                        continue
+                    product.corner()  # refuses expressions that its keys cannot fill
                     variants = plan.shifted(product, shifts) if shifts else [product]
                     for each in variants:
-                        found += [each] if "n_test" in given else _testing_on_the_rest(each)
+                        found += [each] if "n_test" in given else testing_on_the_rest(each)
                 except BadValue as error:
                     problems.append(str(error))
-                problems += [
-                    _required(k, product) for k in product.required if k not in product.axes
-                ]
     return found, list(dict.fromkeys(problems))
 
 
-def _testing_on_the_rest(product: Product) -> list[Product]:
+def testing_on_the_rest(product: Product) -> list[Product]:
     """A finite population tests on all rows that do not train. That takes a product for each n."""
     if not (extent := product.model.extent) or "n" not in product.axes:
         return [product]
     if product.axes["n"].size > _MOST_SPLITS:
         raise BadValue(f"n has more than {_MOST_SPLITS:,} values, the limit unless n_test is given")
+    if "n" in product.formulas:
+        raise BadValue("n is an expression, so a table needs n_test too")
     splits = (
         {"n": Listed((n,)), "n_test": Listed((max(extent.rows - n, 2),))}
         for n in product.axes["n"].values
     )
-    derived = (*product.derived, "n_test")
+    derived = tuple({*product.derived, "n_test"})
     return [replace(product, axes=product.axes | each, derived=derived) for each in splits]
 
 
@@ -186,6 +248,7 @@ class _Plan:
         mechanism: Mechanism | None,
         evaluation: str | None,
         test: Shift | None = None,
+        bare: bool = False,
     ) -> Product:
         read = ["d", *model.keys, *(mechanism.keys if mechanism else ())]
         if self.covariance:
@@ -193,6 +256,13 @@ class _Plan:
         optional = {"s", *DEFAULTS, *model.one_of}
         required = tuple(dict.fromkeys(key for key in read if key not in optional))
         keys = {*read, "n", "n_test"} if self.measure == "risk" else set(read)
+        if bare:  # the mechanism is not chosen yet, but an expression may read its keys
+            entries = (
+                x for each in self.given.values() if isinstance(each, Listed) for x in each.values
+            )
+            keys |= {
+                name for each in filter(_is_formula, entries) for name in each.names
+            } & AXES.keys()
         defaults = {**DEFAULTS, **model.defaults}
         chosen: dict[str, Axis] = {key: Listed((defaults[key],)) for key in keys if key in defaults}
         chosen |= {key: self.given[key] for key in keys & set(self.given)}
@@ -235,6 +305,8 @@ class _Plan:
             raise BadValue(f"test means nothing for a {self.measure} experiment; remove it")
         tested = [shift.mechanism or plain.mechanism for shift in shifts]
         for key in shifts[0].changes.keys() - {"mechanism"}:
+            if any(isinstance(shift.changes[key], Expression | Span) for shift in shifts):
+                raise BadValue(f"test takes plain values for {key}, or a range with points")
             if not any(key in mechanism.keys for mechanism in tested):
                 raise BadValue(f"test has {key}, which the mechanism {tested[0].name} ignores")
         scoring, found = plain.only("evaluation"), {}
@@ -261,6 +333,8 @@ class _Plan:
             elif key in shift.declared and key in self.given and key not in plain.takes:
                 if self.given[key].size > MOST_VARIANTS:
                     raise BadValue(f"{key} has more than {MOST_VARIANTS} values, the limit")
+                if any(map(_is_formula, self.given[key].values)):
+                    raise BadValue(f"{key} serves only the gaps of test, so it takes no expression")
                 axes[key] = self.given[key].values
                 borrowed.append(key)
             elif key not in {"strength", *plain.axes, *plain.model.implied(corner)}:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,15 @@ import tomli
 import tomli_w
 
 from mcengine.engine.arrays import ratio
-from mcengine.engine.cell import KEYS, column_of
-from mcengine.engine.claims.base import Claim
-from mcengine.engine.component import Component
+from mcengine.engine.cell import KEYS
 from mcengine.errors import BadValue, UsageError
 from mcengine.grid.catalog import Catalog
+from mcengine.grid.drafts import Draft, draft_experiment
 from mcengine.grid.entries.keys import KNOWN_KEYS, MOST_ROWS, syntax_hint, usual_key
 from mcengine.grid.entries.presentation import read_name
 from mcengine.grid.entries.table import read_entries
 from mcengine.grid.entries.values import MOST_CELLS
-from mcengine.grid.experiment import Experiment, build_experiment
+from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller, Inputs, in_this_process
 from mcengine.grid.plugins import load_plugins, plugin_notices, plugin_problems
 from mcengine.messages import plural, shown
@@ -42,15 +42,6 @@ class Grid:
     idle_defaults: list[str]
     catalog: Catalog
     title: str | None
-
-    @property
-    def format_version(self) -> int:
-        """The oldest format that can hold its results."""
-        parts = [part for each in self.experiments for part in each.components]
-        has_options = any(part.options for part in parts if column_of(part.kind) in KEYS)
-        has_metrics = any(each.metrics for each in self.experiments)
-        has_plugins = any(each.user_code for each in self.catalog.every(Component))
-        return 2 if has_options or has_metrics or has_plugins else 1
 
     def notices(self) -> list[str]:
         idle = [f"{key}, at the top, applies to no cell of the grid" for key in self.idle_defaults]
@@ -86,58 +77,73 @@ def read_grid(
     caller: Caller = in_this_process,
 ) -> Grid:
     """From a file, or from a dict of the same shape whose paths start at the working folder."""
-    earlier = out.copies() if out else {}
+    inputs = Inputs(Path.cwd(), {}, caller, out.copies() if out else {})
     if isinstance(source, Mapping):
-        try:
-            text = tomli_w.dumps(_plain(source))
-        except TypeError as error:
-            raise UsageError(
-                f"The grid holds a value that a grid file could not: {error}. "
-                "It takes numbers, text, lists, and dicts with text for keys. Put anything else "
-                'in a function, and name that as estimator = "file.py:function".'
-            ) from None
-        return parse_grid(text, Inputs(Path.cwd(), {}, caller, earlier), "The grid")
-    path = Path(source)
-    copies = home.copies() if (home := Folder.of_grid(path)) else {}
-    return parse_grid(read_text(path), Inputs(path.parent, copies, caller, earlier), str(path))
+        return parse_grid(tomli_w.dumps(_plain(source, inputs.objects)), inputs, "The grid")
+    inputs.folder = (path := Path(source)).parent
+    if home := Folder.of_grid(path):
+        inputs.folder, inputs.copies = home.source_root(), home.copies()
+    return parse_grid(read_text(path), inputs, str(path))
 
 
-def stored_grid(folder: Folder) -> Grid:
-    """The grid of a folder's last run. Reading it runs nobody's code."""
-    if folder.manifest() is None:
-        raise UsageError(f"{folder.path} holds no results. Run a grid first.")
-    file = folder.path / "grid.toml"
-    return parse_grid(read_text(file), Inputs(folder.path, folder.copies(), None), str(file))
+def stored_grid(folder: Folder) -> Any:
+    return import_module("mcengine.study.archive.opening").open_record(folder)
 
 
-def _plain(value: Any, in_params: bool = False) -> Any:
-    """A key set to None is left out, except in an estimator's values, which stay as they are."""
+def _plain(value: Any, objects: dict[str, Any], in_params: bool = False) -> Any:
+    """As a grid file could hold it. A text stands for each live object, which `objects` gets.
+
+    A key set to None is left out, except in an estimator's values, which stay as they are.
+    """
     if isinstance(value, Mapping):
-        if in_params:
-            return {_plain(key, True): _plain(each, True) for key, each in value.items()}
-        plain = {key: _plain(each) for key, each in value.items() if each is not None}
-        if "estimator" in value:
-            plain |= _estimator_values(value)
-        return plain
+        return _plain_table(value, objects, in_params)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, list | tuple | range):
         if len(value) > MOST_CELLS:
             raise UsageError(f"The grid has more than {MOST_CELLS:,} cells, the limit.")
-        entries = [_plain(each, in_params) for each in value]
+        entries = [_plain(each, objects, in_params) for each in value]
         return tuple(entries) if in_params and isinstance(value, tuple) else entries
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return fspath(value) if isinstance(value, PathLike) else value
+    if isinstance(value, bool | int | float | str) or (value is None and in_params):
+        return value
+    if value is None:
+        raise UsageError("The grid has None in a list; leave it out.")
+    return fspath(value) if isinstance(value, PathLike) else _reference(value, objects)
 
 
-def _estimator_values(table: Mapping[str, Any]) -> dict[str, Any]:
-    found = {}
-    if table.get("params") is not None:
-        found["params"] = encoded(_plain(table["params"], True))
-    if isinstance(table.get("sweep"), Mapping):
-        # There a tuple lists the values of an axis, as it does elsewhere in a grid.
-        axes = _plain(table["sweep"], True).items()
-        found["sweep"] = encoded({k: list(v) if isinstance(v, tuple) else v for k, v in axes})
-    return found
+def _plain_table(table: Mapping[Any, Any], objects: dict[str, Any], in_params: bool) -> Any:
+    if in_params:
+        return {_plain(k, objects, True): _plain(each, objects, True) for k, each in table.items()}
+    plain = {}
+    for key, value in table.items():
+        if not isinstance(key, str):
+            raise UsageError(f"The grid has the key {key!r}, but its keys must be text.")
+        if value is None:
+            continue
+        if key in ("params", "sweep", "tune") and isinstance(value, Mapping):
+            given = _plain(value, objects, True)
+            # Outside params, a tuple lists the values of an axis, as it does elsewhere in a grid.
+            axes = {k: list(v) for k, v in given.items() if isinstance(v, tuple)}
+            plain[key] = encoded(given if key == "params" else given | axes)
+        elif key in ("covariance", "data"):
+            plain[key] = _with_arrays_whole(value, objects)
+        else:
+            plain[key] = _plain(value, objects)
+    return plain
+
+
+def _with_arrays_whole(value: Any, objects: dict[str, Any]) -> Any:
+    """Here a matrix is one value, and not an axis."""
+    if isinstance(value, list | tuple):
+        return [_with_arrays_whole(each, objects) for each in value]
+    is_matrix = isinstance(value, np.ndarray) and value.dtype.kind != "U"
+    return _reference(value, objects) if is_matrix else _plain(value, objects)
+
+
+def _reference(value: Any, objects: dict[str, Any]) -> str:
+    known = (reference for reference, each in objects.items() if each is value)
+    objects[reference := next(known, f"object:{len(objects) + 1}")] = value
+    return reference
 
 
 def read_text(path: Path) -> str:
@@ -180,50 +186,60 @@ def _respelled(table: Mapping[str, Any], origin: str) -> dict[str, Any]:
     return {usual: table[key] for usual, key in typed.items()}
 
 
-def parse_grid(text: str, inputs: Inputs, origin: str) -> Grid:
+def split_grid(text: str, origin: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The keys at the top, and those of each experiment, as they were typed."""
     if len(text.encode()) > MOST_BYTES:
         raise UsageError(f"{origin} is larger than 1 MiB, the limit. Use ranges for long axes.")
     top = _respelled(_load_toml(text, origin), origin)
-    title = _read_title(top.pop("title", None), origin)
     tables = top.pop("experiment", None)
     if isinstance(tables, Mapping):
         tables = [tables]
     if tables is None:
         if "experiments" in top:
             raise UsageError(f"{origin} has [[experiments]]: did you mean [[experiment]]?")
-        top, tables = {}, [top]
+        top, tables = {"title": top.pop("title", None)}, [top]
     if not (isinstance(tables, list) and tables and all(isinstance(t, Mapping) for t in tables)):
         raise UsageError(f"{origin}: start each experiment with a line [[experiment]].")
-    tables = [_respelled(table, origin) for table in tables]
+    return top, [_respelled(table, origin) for table in tables]
 
+
+def parse_grid(text: str, inputs: Inputs, origin: str) -> Grid:
+    top, tables = split_grid(text, origin)
     catalog, problems = load_plugins([top, *tables], inputs)
     _refuse(origin, problems)
+    grid = resolve_grid(top, tables, catalog, inputs, origin)
+    _refuse(origin, list(plugin_problems(catalog, grid.experiments)))
+    return replace(grid, text=text)
+
+
+def resolve_grid(
+    top: dict[str, Any], tables: list[dict[str, Any]], catalog: Catalog, inputs: Inputs, origin: str
+) -> Grid:
+    title = _read_title(top.pop("title", None), origin)
     defaults, wrong = read_entries(top, catalog, inputs)
     problems = [f"top level: {problem}" for problem in wrong]
-    experiments, names = [], Counter[str]()
+    drafts, names = {}, Counter[str]()
     for number, table in enumerate(tables, 1):
         own, wrong = read_entries(table, catalog, inputs)
         name = own.get("name") or f"{defaults.get('name') or 'experiment'} {number}"
-        experiment, conflicts = build_experiment(name, own, defaults, catalog, inputs)
+        draft, conflicts = draft_experiment(name, own, defaults, catalog, inputs)
         names[name] += 1
         if names[name] == 2:
             conflicts.append("another experiment has this name")
         where = f"experiment {shown(name) if own.get('name') else number}"
         problems += [f"{where}: {problem}" for problem in wrong + conflicts]
-        if experiment:
-            experiments.append(experiment)
-    _refuse(origin, problems + _size_problems(experiments))
-    for experiment in experiments:
-        if not len(experiment.cells):
-            reasons = "; ".join(experiment.cells.skipped)
-            problems.append(f"experiment {shown(experiment.name)}: no cell is possible: {reasons}")
-    _refuse(origin, problems or list(plugin_problems(catalog, experiments)))
-    used = {key for each in experiments for product in each.products for key in product.takes}
+        if draft:
+            drafts[where] = draft
+    _refuse(origin, problems + _size_problems(drafts.values()))
+    experiments = []
+    for where, draft in drafts.items():
+        experiment, wrong = draft.resolved(catalog, inputs)
+        problems += [f"{where}: {problem}" for problem in wrong]
+        experiments.append(experiment)
+    _refuse(origin, problems)
+    used = {key for each in drafts.values() for product in each.products for key in product.takes}
     idle = [key for key in defaults if key in KEYS and key not in used]
-    if any(claim.user_code for claim in catalog.every(Claim)):
-        for experiment in experiments:
-            _ = experiment.claims  # users' bounds are evaluated now, and stored with the inputs
-    return Grid(text, experiments, inputs, idle, catalog, title)
+    return Grid("", experiments, inputs, idle, catalog, title)
 
 
 def _read_title(value: Any, origin: str) -> str | None:
@@ -242,14 +258,9 @@ def _refuse(origin: str, problems: list[str]) -> None:
         raise UsageError("\n  ".join([f"{origin} has {count}:", *lines]))
 
 
-def _size_problems(experiments: list[Experiment]) -> list[str]:
-    sizes = [sum(product.size for product in each.products) for each in experiments]
-    if sum(sizes) > MOST_CELLS:
-        return [f"the grid has {sum(sizes):,} cells; the limit is {MOST_CELLS:,}"]
-    rows = sum(
-        size * len(each.jobs) * each.most_repetitions
-        for size, each in zip(sizes, experiments, strict=True)
-    )
-    if rows > MOST_ROWS:
+def _size_problems(drafts: Collection[Draft]) -> list[str]:
+    if (cells := sum(each.cells for each in drafts)) > MOST_CELLS:
+        return [f"the grid has {cells:,} cells; the limit is {MOST_CELLS:,}"]
+    if (rows := sum(each.rows for each in drafts)) > MOST_ROWS:
         return [f"the grid may reach {rows:,} rows; the limit is {MOST_ROWS:,}"]
     return []

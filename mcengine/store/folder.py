@@ -1,5 +1,6 @@
 """The results folder: whose it is, its manifest, its lock, and writes that are all or nothing."""
 
+import errno
 import json
 import os
 import shutil
@@ -13,12 +14,15 @@ import pyarrow as pa
 
 from mcengine.errors import Error, UsageError
 from mcengine.store.lock import LOCK_FILES, take_lock
-from mcengine.store.parts import encode, part_number
-from mcengine.store.schema import FORMAT_VERSION, MEASURED, SCHEMAS, SINCE
+from mcengine.store.parts import Part, checksum, encode, part_number
+from mcengine.store.schema import FORMAT_VERSION, MEASURED, SCHEMAS
+from mcengine.store.sources import Placement
 from mcengine.store.table import StoredTable
 from mcengine.version import __version__
 
 _LITTER = {*LOCK_FILES, ".staging", ".DS_Store"}
+RECORD = "study.json"
+SUPERSEDED = "superseded"
 
 
 @contextmanager
@@ -30,6 +34,19 @@ def writing_to(path: Path) -> Iterator[None]:
             f"Cannot write to {path}: {error.strerror or error}. The rows stored so far are safe. "
             "Free some space or mend the permissions, then run the same command again."
         ) from error
+
+
+def _sync_folder(path: Path) -> None:
+    """Windows, and some SMB and WSL shares, cannot sync a folder. The files are synced anyway."""
+    try:
+        directory = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise
 
 
 class Folder:
@@ -74,8 +91,14 @@ class Folder:
 
     def copies(self) -> dict[str, Path]:
         """The stored inputs, by the reference that a grid made to each."""
-        stored = (self.manifest() or {}).get("inputs", {})
-        return {reference: self.path / "inputs" / name for reference, name in stored.items()}
+        manifest = self.manifest() or {}
+        copies = {key: f"inputs/{name}" for key, name in manifest.get("inputs", {}).items()}
+        copies |= {key: place for key, (place, _) in manifest.get("sources", {}).items()}
+        return {reference: self.path / place for reference, place in copies.items()}
+
+    def source_root(self) -> Path:
+        """Where its own grid finds the user's modules."""
+        return self.path / str((self.manifest() or {}).get("source_root", ""))
 
     def runs(self) -> list[dict[str, Any]]:
         runs: list[dict[str, Any]] = (self.manifest() or {}).get("runs", [])
@@ -94,7 +117,7 @@ class Folder:
         # Polars and DuckDB read every file of a table's folder, so unfinished ones stay outside it.
         target, staged = self.path / name, self.path / ".staging" / uuid4().hex
         with writing_to(self.path):
-            target.parent.mkdir(exist_ok=True)
+            target.parent.mkdir(parents=True, exist_ok=True)
             try:
                 with staged.open("wb") as file:
                     file.write(content)
@@ -103,12 +126,21 @@ class Folder:
                 staged.replace(target)
             finally:
                 staged.unlink(missing_ok=True)
-            if os.name == "posix":
-                directory = os.open(target.parent, os.O_RDONLY)
-                try:
-                    os.fsync(directory)
-                finally:
-                    os.close(directory)
+            _sync_folder(target.parent)
+
+    def remove_rows(self, part: Part, kept: pa.Table) -> None:
+        """Leaves only `kept` in a part. Readers never miss a kept row, or see it twice."""
+        with writing_to(self.path):
+            if not kept.num_rows:
+                part.path.unlink()
+                return
+            number, content = part_number(part.path), encode(kept, 0)[1]
+            name = (
+                f"part-{number:06d}-{checksum(part.path.read_bytes())}-{checksum(content)}.parquet"
+            )
+            part.path.replace(part.path.with_name(name))
+            _sync_folder(part.path.parent)
+        self.write(f"{part.path.parent.name}/{name}", content)
 
     def next_part_number(self) -> int:
         numbers = (part_number(path) or 0 for path in self.path.glob("*/part-*"))
@@ -125,29 +157,56 @@ class Folder:
         finally:
             lock.release()
 
-    def begin_run(
-        self,
-        grid: str,
-        inputs: Mapping[str, tuple[str, Callable[[], bytes]]],
-        format_version: int,
-        record: Mapping[str, Any],
-    ) -> list[str]:
-        """Records the run and readies the tables, under the lock. Returns what was set aside."""
-        manifest = self.manifest() or {"tool": "mcengine", "inputs": {}, "runs": []}
-        manifest["format_version"] = max(format_version, manifest.get("format_version", 1))
-        manifest["runs"].append(record)
+    def begin_run(self, run: Mapping[str, Any]) -> None:
+        """Under the lock. The manifest comes first, since it is what makes the folder ours."""
+        new = {"tool": "mcengine", "format_version": FORMAT_VERSION, "definitions": __version__}
+        manifest = self.manifest() or new | {"inputs": {}, "runs": []}
         with writing_to(self.path):
             shutil.rmtree(self.path / ".staging", ignore_errors=True)
             (self.path / ".staging").mkdir()
-        # The manifest comes first, since it is what makes the folder ours.
-        self._write_manifest(manifest)
-        for reference, (name, content) in inputs.items():
-            self.write(f"inputs/{name}", content())
-            manifest["inputs"][reference] = name
-        if inputs:
-            self._write_manifest(manifest)
-        self.write("grid.toml", grid.encode())
+        self._write_manifest(manifest | {"runs": [*manifest["runs"], run]})
 
+    def keep_study(
+        self,
+        record: bytes,
+        grid: str,
+        inputs: Mapping[str, tuple[str, Callable[[], bytes]]],
+        sources: Mapping[str, bytes],
+    ) -> list[str]:
+        """Each file is written after those that it refers to. Returns notices."""
+        manifest, placement = self.manifest() or {}, Placement(sources)
+        for name, content in inputs.values():
+            self.write(f"inputs/{name}", content())
+        written, notices = dict(manifest.get("sources", {}).values()), []
+        for reference, text in sources.items():
+            notices += self._keep_source(placement.of(reference), text, written)
+        self.write(RECORD, record)
+        self.update_manifest(
+            format_version=FORMAT_VERSION,
+            inputs=manifest["inputs"] | {key: name for key, (name, _) in inputs.items()},
+            sources={key: (placement.of(key), checksum(text)) for key, text in sources.items()},
+            source_root=placement.root,
+        )
+        self.write("grid.toml", grid.encode())
+        return notices
+
+    def _keep_source(self, place: str, text: bytes, written: Mapping[str, str]) -> list[str]:
+        """An edit of the folder's copy is the user's work, so it is never overwritten."""
+        path, notices = self.path / place, []
+        with writing_to(self.path):
+            present = path.read_bytes() if path.is_file() else None
+        if present is not None and present != text and checksum(present) != written.get(place):
+            aside = f"{SUPERSEDED}/{checksum(present)}-{path.name}"
+            self.write(aside, present)
+            notices.append(
+                f"{path} differs from the grid's own file. It is now {self.path / aside}."
+            )
+        if present != text:
+            self.write(place, text)
+        return notices
+
+    def ready_tables(self) -> list[str]:
+        """Clears the failures and sets damaged parts aside. Returns notices."""
         notices = []
         with writing_to(self.path):
             # Every failed row is tried again, so the old causes no longer count.
@@ -163,8 +222,7 @@ class Folder:
                     )
         for name, schema in SCHEMAS.items():
             # A part of no rows gives an empty table its schema.
-            in_format = manifest["format_version"] >= SINCE.get(name, 1)
-            if in_format and not any(self.path.glob(f"{name}/part-000000-*")):
+            if not any(self.path.glob(f"{name}/part-000000-*")):
                 file, empty = encode(pa.Table.from_batches([], schema), 0)
                 self.write(f"{name}/{file}", empty)
         return notices
@@ -174,6 +232,9 @@ class Folder:
         manifest = self.manifest() or {}
         manifest["runs"][-1] |= record
         self._write_manifest(manifest)
+
+    def update_manifest(self, **entries: Any) -> None:
+        self._write_manifest((self.manifest() or {}) | entries)
 
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
         self.write("manifest.json", json.dumps(manifest, indent=2).encode() + b"\n")

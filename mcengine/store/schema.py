@@ -1,15 +1,11 @@
-"""The one schema of each stored table.
-
-Format 2 adds the table `metrics`, `cells.parquet` and plugins among the inputs. It changes nothing
-of format 1, so a folder moves up without a migration.
-"""
+"""The one schema of each stored table. Readers take it from the first part, so it never changes."""
 
 import pyarrow as pa
 
 from mcengine.engine.cell import KEYS
 from mcengine.engine.metrics.columns import COLUMNS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _WHOLE = {"d", "s", "n", "patterns", "n_test", "seed", "repetition", "n_selected"}
 _TEXT = {
@@ -53,5 +49,3 @@ SCHEMAS = {
     ),
     "failures": schema_of("cell", "seed", "method", "repetition", "error", "traceback", "version"),
 }
-# The format that brought each table, if not the first.
-SINCE = {"metrics": 2}

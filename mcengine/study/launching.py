@@ -34,6 +34,7 @@ class Launch:
         self.warnings: Counter[tuple[str, str]] = Counter()
         self._failed: set[tuple[str, int, str]] = set()
         self._named: dict[str, float] = {}
+        self._reads: set[tuple[str, str, str]] = set()
         self.failed_rows = 0
         self.worker_seconds = 0.0
         if {"runtime_resources", "working_dir_files"} <= set(folder.path.parts):
@@ -97,6 +98,14 @@ class Launch:
             finally:
                 console.stop()
         console.status(f"Computed in {duration(time.monotonic() - began)}.")
+
+    def _note_reads(self, outcome: Outcome) -> None:
+        """Before the rows are stored, so that no row outlives the note of a file behind it."""
+        if not outcome.reads <= self._reads:
+            self._reads.update(
+                outcome.reads, map(tuple, (self._folder.manifest() or {}).get("reads", ()))
+            )
+            self._folder.update_manifest(reads=sorted(self._reads))
 
     def _name(self, overdue: Overdue) -> None:
         """The same methods are named again only when a task has taken twice as long."""

@@ -1,6 +1,7 @@
 """What a run would take, from a short calibration. It writes nothing."""
 
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from os import PathLike
 
@@ -10,9 +11,12 @@ from mcengine.cluster.pool import usable_cores
 from mcengine.cluster.sandbox import Sandbox
 from mcengine.errors import BadValue
 from mcengine.grid.inputs import Caller, in_this_process
-from mcengine.grid.reading import Grid, read_grid
+from mcengine.grid.reading import Grid
 from mcengine.messages import headline
 from mcengine.store.folder import Folder, fault_notices
+from mcengine.store.superseding import without
+from mcengine.study.archive.opening import open_grid
+from mcengine.study.archive.stale import known_causes, listed_causes
 from mcengine.study.arguments import (
     TRIAL_SECONDS,
     GridSource,
@@ -21,8 +25,7 @@ from mcengine.study.arguments import (
     results_path,
 )
 from mcengine.study.checking import refuse_mistakes
-from mcengine.study.running import current_targets
-from mcengine.tasks.advice import integration_advice
+from mcengine.study.strategies.choice import rounds_of
 from mcengine.tasks.backlog import Backlog
 from mcengine.tasks.blocks import Block
 from mcengine.tasks.forecast import check_memory, fallback_warnings
@@ -56,22 +59,27 @@ def plan(
     check_workers(workers)
     with Sandbox(timeout or TRIAL_SECONDS) as caller:
         folder = Folder(results_path(grid, out))
-        return _plan(read_grid(grid, folder, caller), folder, workers, memory, caller)
+        return _plan(open_grid(grid, folder, caller), folder, workers, memory, caller)
 
 
 def _plan(
     parsed: Grid, folder: Folder, workers: int | None, memory: str | float, caller: Caller
 ) -> Plan:
     peak = check_memory(parsed, memory_bytes(memory))
-    folder.manifest()
-    tables = folder.tables()
-    backlog = Backlog(parsed.experiments, current_targets(parsed, tables, 64), tables)
+    tables, stale = folder.tables(), Counter[str]()
+    if reason := known_causes(folder, parsed.experiments):
+        tables, stale = without(folder, reason)
+    # The rounds that are stored lead to the first that is not.
+    for asked in rounds_of(parsed, lambda: tables):
+        if (backlog := Backlog(asked.experiments, asked.repetitions, tables)).rows_missing:
+            break
     notices = [
         *parsed.notices(),
         *fallback_warnings(parsed),
-        *integration_advice(parsed),
         *fault_notices(tables),
     ]
+    if stale:
+        notices.append(f"{stale.total():,} stored rows will be set aside:{listed_causes(stale)}")
     if backlog.rows_unused:
         notices.append(f"{backlog.rows_unused:,} stored rows are not asked for by this grid")
     if any(experiment.precision for experiment in parsed.experiments):
@@ -79,7 +87,7 @@ def _plan(
     lines = [
         (each.name, len(each.cells), int((wanted - missing).sum()), int(missing.sum()))
         for each, wanted, missing in zip(
-            parsed.experiments, backlog.wanted, backlog.missing, strict=True
+            backlog.experiments, backlog.wanted, backlog.missing, strict=True
         )
     ]
     workers = workers or usable_cores()

@@ -1,8 +1,9 @@
 """Recomputing stored rows, to check that they are what their keys say."""
 
-import math
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,25 +11,22 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from mcengine.engine.arrays import Array
-from mcengine.engine.block import Job
 from mcengine.engine.cell import cell_number
-from mcengine.engine.metrics.columns import COLUMN_BY_NAME
-from mcengine.errors import UsageError
+from mcengine.engine.component import Component
+from mcengine.errors import BadValue, UsageError
 from mcengine.grid.experiment import Experiment
-from mcengine.grid.reading import stored_grid
 from mcengine.reports.analysis.precision import targets_of
+from mcengine.store import provenance
 from mcengine.store.folder import Folder
 from mcengine.store.parts import Part
-from mcengine.store.provenance import computing_runs, differences, this_run
 from mcengine.store.schema import MEASURED
+from mcengine.store.superseding import keys_by_cell
 from mcengine.store.table import StoredTable
+from mcengine.study.archive.corrections import correction_of
+from mcengine.study.archive.opening import open_grid, open_record
+from mcengine.study.archive.recomputing import Pick, differences, located, recomputed
 from mcengine.tasks.blocks import Block
-from mcengine.tasks.worker import run_task
-from mcengine.tasks.writer import unpack
 from mcengine.usercode.libraries import library_versions
-
-_TOLERANCE = 1e-7
 
 
 @dataclass
@@ -37,16 +35,8 @@ class Replay:
     mismatches: list[str] = field(default_factory=list)
     # How this installation differs from those that computed the rows.
     causes: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Pick:
-    experiment: Experiment
-    part: Part
-    row: int
-    cell: int
-    job: Job
-    repetition: int
+    # The rows that today's code is not meant to repeat, by the reason.
+    passed_over: Counter[str] = field(default_factory=Counter)
 
 
 def replay(
@@ -54,7 +44,7 @@ def replay(
 ) -> Replay:
     """Every method's row of one cell and repetition, or else a random sample of rows."""
     folder = Folder(Path(path))
-    grid, tables, result = stored_grid(folder), folder.tables(), Replay()
+    record, tables, result = open_record(folder), folder.tables(), Replay()
     for name in MEASURED:
         for file, reason in tables[name].faults.items():
             result.mismatches.append(f"{file} {reason}")
@@ -66,40 +56,86 @@ def replay(
                 continue
             tables[name].parts.append(part)
     if cell is None:
-        picks = _sample(grid.experiments, tables, sample)
+        picks = _sample(record.experiments, tables, sample)
     else:
-        picks = list(_named(grid.experiments, tables, cell, repetition or 0))
-    now = this_run("replay", library_versions(frozenset(grid.inputs.codes)))
-    causes = (text for run in computing_runs(folder.runs()) for text in differences(run, now))
-    result.causes = list(dict.fromkeys(causes))
+        picks = list(_named(record.experiments, tables, cell, repetition or 0))
     if not picks and not result.mismatches:
         what = f"repetition {repetition} of cell {cell}" if cell else "rows"
         raise UsageError(f"{folder.path} has no {what} among those that its grid asks for.")
-    content, held = None, None
-    for pick in sorted(picks, key=lambda pick: pick.part.path):
-        if content is None or held is not pick.part:
-            content, held = pick.part.read(), pick.part
-        result.rows += 1
-        result.mismatches += _differences(pick, content.slice(pick.row, 1).to_pylist()[0])
+    code = _UserCode(folder, needed=any(pick.block.user_code for pick in picks))
+    now = provenance.this_run("replay", code.libraries)
+    runs = provenance.computing_runs(folder.runs())
+    result.causes = list({text: 0 for run in runs for text in provenance.differences(run, now)})
+    keys_of = keys_by_cell(tables)
+    for part, own in groupby(sorted(picks, key=lambda pick: pick.part.path), lambda x: x.part):
+        content = part.read()
+        for pick in own:
+            stored = content.slice(pick.row, 1).to_pylist()[0]
+            keys = keys_of(stored["cell"]) if pick.job.metric_name else {}
+            _replay_row(pick, {"method": "", "metric": None, **keys, **stored}, code, result)
     return result
 
 
-def _located(
-    experiment: Experiment, tables: dict[str, StoredTable], targets: Array
-) -> Iterator[tuple[Part, list[Job], list[Array]]]:
-    """For each part: the jobs, and the positions, cells, jobs and repetitions of its rows."""
-    for name in MEASURED:
-        jobs = [job for job in experiment.jobs if job.table == name]
-        jobs = [job for job in jobs if not job.metric or job.metric.repeatable]
-        labels, ids = [job.stored_name for job in jobs], experiment.cells.ids
-        if jobs:
-            for part, *columns in tables[name].locate(experiment.seed, ids, labels, targets):
-                yield part, jobs, columns
+def _replay_row(pick: Pick, stored: dict[str, Any], code: "_UserCode", result: Replay) -> None:
+    if reason := correction_of(stored):
+        result.passed_over[f"an earlier definition, of {stored['version']}; {reason}"] += 1
+    elif (block := code.runnable(pick.block)) is None:
+        result.passed_over[f"code that the folder cannot run: {code.why_not}"] += 1
+    else:
+        result.rows += 1
+        try:
+            found = differences(stored, recomputed(block), pick.job)
+        except BadValue as error:
+            found = [str(error)]
+        result.mismatches += [f"{pick}: {text}" for text in found]
+
+
+class _UserCode:
+    """The record only describes users' components. Those that run come from the folder's files."""
+
+    def __init__(self, folder: Folder, needed: bool) -> None:
+        self._live: dict[tuple[str, str], Component] = {}
+        self.libraries: dict[str, str] = {}
+        self.why_not = "its grid.toml no longer names it"
+        try:
+            grid = open_grid(folder.path / "grid.toml", folder) if needed else None
+        except UsageError as error:
+            grid, self.why_not = None, " ".join(str(error).split())
+        if grid:
+            self.libraries = library_versions(frozenset(grid.inputs.codes))
+            every = [part for each in grid.experiments for part in each.components]
+            self._live = {(part.kind, part.name): part for part in every if part.user_code}
+            self._live |= {(part.kind, part.title): part for part in every if part.user_code}
+            self._live |= {(part.kind, part.stored_name): part for part in every if part.user_code}
+
+    def _for(self, part: Any) -> Any:
+        if part is None or not part.user_code:
+            return part
+        live = self._live.get((part.kind, part.stored_name)) or self._live.get(
+            (part.kind, part.title)
+        )
+        live = live or self._live[part.kind, part.name].with_options(part.options)
+        return live.stored_as(part.stored_name)
+
+    def runnable(self, block: Block) -> Block | None:
+        cell, (job,) = block.cell, block.jobs
+        try:
+            test = cell.test and replace(cell.test, mechanism=self._for(cell.test.mechanism))
+            cell = replace(
+                cell, model=self._for(cell.model), mechanism=self._for(cell.mechanism), test=test
+            )
+            return replace(
+                block,
+                cell=cell,
+                jobs=(replace(job, method=self._for(job.method), metric=self._for(job.metric)),),
+            )
+        except KeyError:
+            return None
 
 
 def _named(
     experiments: list[Experiment], tables: dict[str, StoredTable], cell: str, repetition: int
-) -> Iterator[_Pick]:
+) -> Iterator[Pick]:
     try:
         number = cell_number(cell.strip())
     except ValueError:
@@ -107,57 +143,26 @@ def _named(
     seen = set()
     for experiment in experiments:
         targets = np.where(experiment.cells.ids == number, repetition + 1, 0)
-        for part, jobs, columns in _located(experiment, tables, targets):
+        for part, jobs, columns in located(experiment, tables, targets):
             for row, position, job, stored in zip(*(c.tolist() for c in columns), strict=True):
                 if stored == repetition and (part, row) not in seen:
                     seen.add((part, row))
-                    yield _Pick(experiment, part, row, position, jobs[job], repetition)
+                    yield Pick(experiment, part, row, position, jobs[job], repetition)
 
 
-def _sample(
-    experiments: list[Experiment], tables: dict[str, StoredTable], size: int
-) -> list[_Pick]:
+def _sample(experiments: list[Experiment], tables: dict[str, StoredTable], size: int) -> list[Pick]:
     """Uniform over the rows: those with the smallest of one random number each."""
     rng = np.random.default_rng()
-    best: list[tuple[float, _Pick]] = []
+    best: list[tuple[float, Pick]] = []
     seen: dict[Part, Any] = {}
     for experiment in experiments:
         targets = targets_of(experiment, tables[experiment.measure]).repetitions
-        for part, jobs, columns in _located(experiment, tables, targets):
+        for part, jobs, columns in located(experiment, tables, targets):
             used = seen.setdefault(part, np.zeros(part.runs.lengths.sum(), bool))
             fresh, used[columns[0]] = np.flatnonzero(~used[columns[0]]), True
             luck = rng.random(len(fresh))
             for index in np.argsort(luck)[:size]:
                 row, cell, job, repetition = (int(column[fresh[index]]) for column in columns)
-                best.append(
-                    (luck[index], _Pick(experiment, part, row, cell, jobs[job], repetition))
-                )
+                best.append((luck[index], Pick(experiment, part, row, cell, jobs[job], repetition)))
             best = sorted(best, key=lambda entry: entry[0])[:size]
     return [pick for _, pick in best]
-
-
-def _differences(pick: _Pick, stored: dict[str, Any]) -> list[str]:
-    experiment, one = pick.experiment, range(pick.repetition, pick.repetition + 1)
-    block = Block(experiment.cells[pick.cell], experiment.seed, (pick.job,), one, (one,), 0.0)
-    outcome = run_task([block])
-    key = f"cell {block.cell.id}, {pick.job.stored_name or experiment.measure}"
-    key += f", repetition {pick.repetition}"
-    if outcome.failures:
-        return [f"{key}: now fails with {outcome.failures[0].error}"]
-    fresh = unpack(outcome.rows).to_pylist()[0]
-    return [
-        f"{key}: {name} is stored as {stored.get(name)!r} and recomputed as {value!r}"
-        for name, value in fresh.items()
-        if name != "version" and not _agree(name, stored.get(name), fresh, pick.job)
-    ]
-
-
-def _agree(name: str, stored: Any, fresh: dict[str, Any], job: Job) -> bool:
-    if not (isinstance(stored, float) and isinstance(fresh[name], float)):
-        return bool(stored == fresh[name])
-    slack = _TOLERANCE * fresh["risk"] if name == "risk_se" else 0.0
-    if quantity := job.metric or COLUMN_BY_NAME.get(name):
-        # A difference of two risks is only as accurate as those are.
-        whole = fresh[quantity.part_of] if quantity.part_of else 0.0
-        slack = quantity.absolute_tolerance + _TOLERANCE * whole
-    return math.isclose(stored, fresh[name], rel_tol=_TOLERANCE, abs_tol=slack + 1e-300)

@@ -30,8 +30,8 @@ LONGEST_TASK = 3.0
 
 
 @lru_cache(maxsize=1)
-def _prepared(cell: Cell, seed: int) -> tuple[Problem, dict[str, Any]]:
-    """The problem, and the columns that all its rows share."""
+def _prepared(cell: Cell, seed: int, _edits: int) -> tuple[Problem, dict[str, Any]]:
+    """The problem, and the columns that all its rows share. An edit of a user's file ends it."""
     columns = {key: cell.stored(key) for key in KEYS} | cell.model.implied(cell)
     return Problem(cell, seed), columns | {"cell": cell.id, "seed": seed, "version": __version__}
 
@@ -46,8 +46,7 @@ class _Collector:
     def add(
         self, job: Job, columns: dict[str, Any], wanted: Sequence[int], rows: list[Measurement]
     ) -> None:
-        metric = job.metric.stored_name if job.metric else None
-        self.shared.append(columns | {"method": job.method.stored_name, "metric": metric})
+        self.shared.append(columns | {"method": job.method.stored_name, "metric": job.metric_name})
         self.lengths.append(len(wanted))
         self.repetitions += wanted
         self.rows += rows
@@ -81,11 +80,11 @@ def _tidy(name: str, values: Any) -> Any:
     return np.where(np.abs(values) < SMALLEST_RISK, 0.0, values)
 
 
-def _attempt(block: Block, collectors: dict[str, _Collector], outcome: Outcome) -> None:
+def _attempt(block: Block, collectors: dict[str, _Collector], outcome: Outcome, edits: int) -> None:
     """A block that raises is taken apart, so that only the rows at fault are lost."""
     calls.begin_block(len(block.repetitions))
     try:
-        problem, columns = _prepared(block.cell, block.seed)
+        problem, columns = _prepared(block.cell, block.seed, edits)
         computed = compute(problem, block.jobs, block.repetitions)
     except (Exception, SystemExit) as error:
         if not (parts := block.parts()):
@@ -97,16 +96,16 @@ def _attempt(block: Block, collectors: dict[str, _Collector], outcome: Outcome) 
         outcome.warnings.update(calls.WARNINGS)
         return
     for part in parts:
-        _attempt(part, collectors, outcome)
+        _attempt(part, collectors, outcome, edits)
 
 
 def run_task(blocks: Sequence[Block]) -> Outcome:
     outcome, collectors = Outcome(), defaultdict[str, _Collector](_Collector)
-    began = time.perf_counter()
+    began, edits = time.perf_counter(), 0
     with one_thread(), warnings.catch_warnings(record=True) as caught:
         for block in blocks:
             start = time.perf_counter()
-            _attempt(block, collectors, outcome)
+            _attempt(block, collectors, outcome, edits)
             outcome.seconds.append(time.perf_counter() - start)
             if time.perf_counter() - began > LONGEST_TASK:
                 break

@@ -14,9 +14,8 @@ import pytest
 import mcengine
 from mcengine.errors import Error, UsageError
 from mcengine.store.folder import Folder
-from mcengine.store.schema import SCHEMAS, SINCE
-from mcengine.study.replaying import replay
-from tests.support.runs import KEY, ROOT, assert_same_bits, cli, run_here, stored, write_grid
+from mcengine.store.schema import SCHEMAS
+from tests.support.runs import KEY, assert_same_bits, cli, run_here, stored, write_grid
 
 GRID = {"methods": ["lda"], "d": [5, 40], "n": 50, "eta": 0.3, "snr": 1, "repetitions": 10}
 
@@ -51,8 +50,7 @@ def test_every_reader_sees_each_row_once_with_one_schema(tmp_path):
     assert len(stored(tmp_path)) == len(polars.read_parquet(tmp_path / "risk")) == 30
     assert duckdb.sql(f"select count(*) from '{tmp_path}/risk/*.parquet'").fetchall() == [(30,)]
     assert stored(tmp_path).seed.max() == 2**53 - 1
-    for name in SCHEMAS.keys() - SINCE.keys():
-        schema = SCHEMAS[name]
+    for name, schema in SCHEMAS.items():
         assert all(pq.read_schema(path).equals(schema) for path in (tmp_path / name).iterdir())
     assert "separable" in pd.read_parquet(tmp_path / "separability")
 
@@ -135,7 +133,7 @@ def test_a_damaged_part_is_named_set_aside_and_recomputed(tmp_path, harm, capsys
     [
         ({"thesis.tex": "x"}, "holds other files"),
         ({"manifest.json": '{"name": "an app"}'}, "not a readable mcengine manifest"),
-        ({"manifest.json": '{"tool": "mcengine", "format_version": 3}'}, "Upgrade mcengine"),
+        ({"manifest.json": '{"tool": "mcengine", "format_version": 4}'}, "Upgrade mcengine"),
     ],
 )
 def test_a_folder_that_is_not_ours_is_refused_untouched(tmp_path, files, cause):
@@ -182,27 +180,7 @@ def test_the_manifest_records_each_run(tmp_path):
     run_here(grid, tmp_path / "out")
     assert cli("run", grid, "--out", tmp_path / "out", "--no-report").returncode == 0
     manifest = json.loads((tmp_path / "out/manifest.json").read_text())
-    assert (manifest["format_version"], len(manifest["runs"])) == (1, 2)
+    assert (manifest["format_version"], len(manifest["runs"])) == (3, 2)
     assert manifest["runs"][1]["command"][1:3] == ["run", str(grid)]
     assert manifest["runs"][1]["versions"]["numpy"] == np.__version__
     assert (tmp_path / "out/grid.toml").read_bytes() == grid.read_bytes()
-
-
-def test_a_folder_of_format_1_opens_replays_and_grows(tmp_path):
-    """The folder is never regenerated: it holds every later version to these rows and draws."""
-    source = shutil.copytree(ROOT / "tests/data/format_1", tmp_path / "copy")
-    out = source / "stored"
-    before = {table: stored(out, table) for table in ("risk", "separability")}
-    study = mcengine.load(out)
-    assert study.complete
-    assert len(study.rows()) == sum(map(len, before.values()))
-    checked = replay(out, None, None, 10**6)
-    assert (checked.rows, checked.mismatches) == (len(study.rows()), [])
-
-    text = (source / "grid.toml").read_text().replace("repetitions = 2", "repetitions = 3")
-    assert run_here(write_grid(source, text), out).complete
-    for table, rows in before.items():
-        after = stored(out, table)
-        assert 2 * len(after) == 3 * len(rows)
-        kept = after.query("repetition < 2").reset_index(drop=True)
-        pd.testing.assert_frame_equal(kept[rows.columns], rows, check_exact=True)

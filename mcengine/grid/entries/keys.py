@@ -5,7 +5,8 @@ import re
 from mcengine.engine.covariances import COVARIANCES
 from mcengine.engine.metrics.columns import COLUMNS
 from mcengine.engine.risk.evaluators import EVALUATIONS
-from mcengine.grid.entries.values import Choice, Number
+from mcengine.grid.entries.values import ALIASES as ALIASES
+from mcengine.grid.entries.values import Choice, Derivable, Number
 from mcengine.messages import nearest
 
 MOST_FEATURES = 100_000
@@ -13,30 +14,30 @@ MOST_ROWS = 10**9
 # Of each kind of component in an experiment, counting each combination of options.
 MOST_VARIANTS = 200
 
-_STRENGTH = Number(0, 1e4)
+_STRENGTH = Derivable(0, 1e4)
 COEFFICIENT = Number(-1e4, 1e4)
 
 AXES: dict[str, Number | Choice] = {
-    "d": Number(1, MOST_FEATURES, whole=True),
-    "s": Number(1, MOST_FEATURES, whole=True),
-    "n": Number(1, 10**9, whole=True),
-    "eta": Number(0, 1, hint="it is a share, so 30% is 0.3"),
+    "d": Derivable(1, MOST_FEATURES, whole=True),
+    "s": Derivable(1, MOST_FEATURES, whole=True),
+    "n": Derivable(1, 10**9, whole=True),
+    "eta": Derivable(0, 1, hint="it is a share, so 30% is 0.3"),
     "snr": _STRENGTH,
     "separation": _STRENGTH,
-    "sigma": Number(1e-6, 1e6),
-    "prior": Number(1e-9, 1 - 1e-9, hint="both classes must be possible"),
-    "offset": Number(-1e6, 1e6),
+    "sigma": Derivable(1e-6, 1e6),
+    "prior": Derivable(1e-9, 1 - 1e-9, hint="both classes must be possible"),
+    "offset": Derivable(-1e6, 1e6),
     "signs": Choice(("same", "alternating")),
     "covariance": Choice(tuple(COVARIANCES)),
-    "correlation": Number(-0.999999, 0.999999, hint="the matrix must be positive definite"),
-    "strength": Number(-100, 100),
-    "norm": Number(1, 1e6, hint="below 1 there is no norm, and 1e6 stands for inf"),
+    "correlation": Derivable(-0.999999, 0.999999, hint="the matrix must be positive definite"),
+    "strength": Derivable(-100, 100),
+    "norm": Derivable(1, 1e6, hint="below 1 there is no norm, and 1e6 stands for inf"),
     "radii": Choice(("independent", "equal")),
     "centers": Choice(("gaussian", "diagonal", "one_axis")),
-    "beta": COEFFICIENT,
+    "beta": Derivable(COEFFICIENT.low, COEFFICIENT.high),
     "evaluation": Choice(tuple(EVALUATIONS)),
-    "patterns": Number(2, 10**7, whole=True),
-    "n_test": Number(2, 10**9, whole=True),
+    "patterns": Derivable(2, 10**7, whole=True),
+    "n_test": Derivable(2, 10**9, whole=True),
 }
 
 # One value for the whole experiment.
@@ -59,7 +60,6 @@ OTHER_KEYS = (
     "test",
     "plot",
 )
-ALIASES = {"lambda": "snr"}
 KNOWN_KEYS = (*AXES, *SETTINGS, *OTHER_KEYS, "title", *ALIASES)
 
 
@@ -88,25 +88,13 @@ _EXPECTED = (
     (r"p|dim(ensions?)?|(n_)?features", "the number of features is d"),
 )
 _SYNTAX_HINTS = (
-    (r"=\s*-?\d{1,3}(,\d{3})+\s*($|#)", "write thousands as 10_000, and decimals as 0.125"),
-    (r"=\s*-?\d+,\d", "write decimals with a point, as in 0.3, and lists in brackets: [1, 3]"),
-    (r"[“”‘’]", "use straight quotes"),
+    (r"=\s*-?\d+,\d", "write decimals with a point, as in 0.3, and thousands as 10_000"),
+    (r"[“”‘’\xa0−–]", "retype the line with straight quotes, plain spaces and a hyphen for minus"),
     (r"[=\[,]\s*-?\.\d", "write a digit before the point, as in 0.3"),
-    (r"\d\s*%", "write a share as a decimal: 30% is 0.3"),
     (r"\"[^\"]*\\", "write paths with / or in single quotes"),
-    (r"^\s*\[experiment\]", "write [[experiment]], with double brackets"),
-    (r"^\s*[ηλσβΔ]", "spell the key out, as in eta, or put it in quotes"),
-    (r"\xa0", "the line holds a non-breaking space"),
-    (r"[=\[,]\s*[−–]\d", "write the minus sign as a hyphen: -1"),
     (r"[=\[,]\s*(True|False|TRUE|FALSE)\s*($|[,\]}#])", "write true and false in small letters"),
-    (r"=\s*(None|NULL|null)\s*($|[,}#])", "leave the key out to get its default"),
-    (r"[=\[,]\s*-?[\d.]+\s*[\^*/×]", "a grid does no arithmetic: write 1e5 for 10^5, 0.25 for 1/4"),
-    (r"=\s*(np\.\w+|range|seq)\(|=\s*\d+:\d", "write a range as { from = 1, to = 9, points = 5 }"),
-    (r"=\s*c?\(", "write a list in square brackets: [1, 3]"),
-    (r"^\s*\w+\s*(:|<-)", "put = between a key and its value"),
-    (r"[=\[,]\s*(?!true|false|nan|inf)[A-Za-z_][\w./-]*\s*($|[,\]}#])", "put text in quotes"),
-    (r"=.*[,;]\s*(#.*)?$", "remove the comma or semicolon that ends the line"),
-    (r"=[^\[{]*,", "put a list in brackets, as in [1, 3], and each key on its own line"),
+    (r"[=\[,]\s*-?[\w.]+\s*[\^*/]", 'put arithmetic in quotes, as in n = "10 * d"'),
+    (r"[=\[,]\s*(?!true|false|nan|inf|None)[A-Za-z_][\w./-]*\s*($|[,\]}#])", "put text in quotes"),
 )
 
 
@@ -122,5 +110,6 @@ def key_hint(typed: str) -> str:
     return nearest(typed, KNOWN_KEYS, _LIKENESS)
 
 
-def syntax_hint(line: str) -> str | None:
-    return next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, line)), None)
+def syntax_hint(line: str) -> str:
+    usual = 'a line is key = value, with text in "quotes" and lists in brackets: [1, 3]'
+    return next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, line)), usual)

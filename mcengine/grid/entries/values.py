@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from mcengine.errors import BadValue
+from mcengine.grid.expressions import Expression
 from mcengine.messages import nearest, shown
 
 MOST_CELLS = 10**6
+ALIASES = {"lambda": "snr"}
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d{1,99}|\d*\.\d+)([eE][-+]?\d+)?\s*")
 
 
@@ -46,6 +48,21 @@ class Number:
             raise BadValue(wanted)
         # Twelve digits make a computed 0.30000000000000004 the typed 0.3, and −0.0 is 0.
         return int(number) if self.whole else float(f"{float(number):.12g}") + 0.0
+
+    def nearest(self, number: float) -> Any:
+        """The canonical value that is closest to a computed number."""
+        number = float(f"{min(max(number, self.low), self.high):.12g}") + 0.0
+        return math.floor(number + 0.5) if self.whole else number
+
+
+class Derivable(Number):
+    """A key that may also follow from the other keys, as in n = "10 * d"."""
+
+    def read(self, value: Any) -> Any:
+        is_text = isinstance(_unquoted(value), str)
+        if is_text and re.search(r"^\s*[a-z_]+\s*$|[*/^(]|[\w)]\s*[-+]", value):
+            return Expression(value, ALIASES)
+        return super().read(value)
 
 
 @dataclass(frozen=True)
@@ -142,6 +159,31 @@ class Range:
         return tuple(dict.fromkeys(math.floor(x + 0.5) if self.kind.whole else x for x in rounded))
 
 
+@dataclass(frozen=True)
+class Span:
+    """A range without points. It frees a key or an option, so that `find` may choose its value."""
+
+    kind: Number
+    low: float
+    high: float
+    log: bool
+
+    def at(self, share: float) -> Any:
+        """The value that lies this share of the way from `low` to `high`."""
+        low, high = (math.log(end) if self.log else end for end in (self.low, self.high))
+        place = low + min(max(share, 0.0), 1.0) * (high - low)
+        return self.rounded(math.exp(place) if self.log else place)
+
+    def rounded(self, number: float) -> Any:
+        """To digits that people can type, and that do not hang on a processor's last bits."""
+        digits = 6 + max(0, round(math.log10(max(-self.low, self.high) / (self.high - self.low))))
+        short = number if self.kind.whole else float(f"{number:.{digits}g}")
+        return self.kind.nearest(min(max(short, self.low), self.high))
+
+    def __str__(self) -> str:
+        return f"{self.low:g} to {self.high:g}"
+
+
 Axis = Listed | Range
 
 
@@ -153,7 +195,9 @@ def read_axis(kind: Number | Choice | Free, value: Any) -> Axis:
             numbers = Free(0.0).numbers
         points = _read_range(numbers, value)
         # A caller refuses a range that is too long by its size, before it has any points.
-        return points if points.size > 10_000 else read_axis(kind, list(points.values))
+        if isinstance(points, Listed) or points.size > 10_000:
+            return points
+        return read_axis(kind, list(points.values))
     if isinstance(value, Mapping) and isinstance(kind, Number):
         return _read_range(kind, value)
     if not isinstance(value, list):
@@ -169,7 +213,8 @@ def read_axis(kind: Number | Choice | Free, value: Any) -> Axis:
     return Listed(tuple(dict.fromkeys(values)))
 
 
-def _read_range(kind: Number, table: Mapping[str, Any]) -> Range:
+def _read_range(kind: Number, table: Mapping[str, Any]) -> Axis:
+    kind = Number(kind.low, kind.high, kind.whole, kind.hint)  # the ends are plain numbers
     parts: dict[str, Number | Choice] = {
         "from": kind,
         "to": kind,
@@ -186,11 +231,15 @@ def _read_range(kind: Number, table: Mapping[str, Any]) -> Range:
             read[key] = parts[key].read(value)
         except BadValue as error:
             raise BadValue(f"is a range whose `{key}` {error}") from None
-    if absent := [key for key in parts if key not in read]:
+    if absent := [key for key in ("from", "to") if key not in read]:
         raise BadValue(f"is a range without {' or '.join(absent)}")
-    start, stop, points = float(read["from"]), float(read["to"]), int(read["points"])
+    start, stop = float(read["from"]), float(read["to"])
     if read["scale"] == "log" and min(start, stop) <= 0:
         raise BadValue("is a log range; both ends must be positive")
-    if points == 1 and start != stop:
+    if "points" not in read:
+        if start == stop:
+            raise BadValue("is a range from a value to itself; write just that value")
+        return Listed((Span(kind, min(start, stop), max(start, stop), read["scale"] == "log"),))
+    if (points := int(read["points"])) == 1 and start != stop:
         raise BadValue("needs at least 2 points to include both ends")
     return Range(kind, start, stop, points, read["scale"] == "log")

@@ -1,6 +1,6 @@
 """`cells.parquet`: the options of models and mechanisms as typed columns, by `cell`.
 
-The stored tables hold options only inside their labels, since their columns may never change.
+The stored tables hold options only inside their stored names, since their columns may never change.
 """
 
 import numpy as np

@@ -1,0 +1,1 @@
+"""Strategies: each looks at the stored rows, and names the cells to compute next."""
