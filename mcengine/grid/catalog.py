@@ -18,6 +18,7 @@ from mcengine.engine.methods.em_lda import EMLDA
 from mcengine.engine.methods.em_logistic import EMLogistic
 from mcengine.engine.methods.lda import LDA
 from mcengine.engine.methods.logistic import LogisticRegression
+from mcengine.engine.methods.majority import Majority
 from mcengine.engine.methods.mice import MICE
 from mcengine.engine.methods.mixture_lda import MixtureLDA
 from mcengine.engine.methods.perceptron import Perceptron
@@ -65,6 +66,7 @@ BUILT_IN: list[Component] = [
     EMLogistic(),
     MICE(),
     ADAM(),
+    Majority(),
     AUC(),
     BalancedError(),
     Brier(),
@@ -87,7 +89,7 @@ IMPLIED_METHODS: dict[str, Method] = {"separability": Separability()}
 
 # Users' code may not take the name of a built-in. But a name that was free in a release must stay
 # the user's, so a built-in that is added after a release goes into these sets, as (kind, name).
-FREE_FOR_PLUGINS: set[tuple[str, str]] = set()
+FREE_FOR_PLUGINS: set[tuple[str, str]] = {("method", "majority")}
 # The methods of the release that brought `estimator`. All later names are free for it.
 TAKEN_FOR_ESTIMATORS = {"bayes", "lda", "sparse_lda", "split_lda", "perceptron", "logistic"}
 

@@ -48,7 +48,7 @@ class Block:
         if not self.user_code:
             return []
         parts: list[Component | None] = [*self.cell.parts]
-        parts += [part for job in self.jobs for part in (job.method, job.metric)]
+        parts += [part for job in self.jobs for part in (*job.method.candidates, job.metric)]
         return [part for part in parts if part and part.user_code]
 
     @property
