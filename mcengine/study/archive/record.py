@@ -18,6 +18,7 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.cell import KEYS, Shift
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
+from mcengine.grid.answers import Answer, Trace
 from mcengine.grid.catalog import BUILT_IN, IMPLIED_METHODS
 from mcengine.grid.cells import Cells
 from mcengine.grid.entries.presentation import Label, Plot
@@ -44,10 +45,16 @@ _PLAIN = (
 @dataclass(frozen=True)
 class Record:
     title: str | None
+    # A search gives several of one name, since each of its methods visits cells of its own.
     experiments: list[Experiment]
+    answers: list[Answer] = field(default_factory=list)
 
     def to_bytes(self) -> bytes:
-        content = {"title": self.title, "experiments": list(map(_experiment, self.experiments))}
+        content: dict[str, Any] = {
+            "title": self.title,
+            "experiments": list(map(_experiment, self.experiments)),
+        }
+        content["answers"] = list(map(asdict, self.answers))
         return json.dumps(content, default=_plain, indent=1).encode() + b"\n"
 
     @classmethod
@@ -55,7 +62,8 @@ class Record:
         """`inputs` is the folder of the copied matrices and data files."""
         reader = _Reader(inputs)
         found = json.loads(content, object_hook=reader.value)
-        return cls(found["title"], list(map(reader.experiment, found["experiments"])))
+        answers = [Answer(**x | {"trace": Trace(**x["trace"])}) for x in found["answers"]]
+        return cls(found["title"], list(map(reader.experiment, found["experiments"])), answers)
 
 
 def _plain(value: Any) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def renamed_code(folder: Folder, experiments: Sequence[Experiment]) -> Iterator[
     for part in now:
         title = part.stored_name.rpartition("@")[0]
         if (part.kind, title) in titles and (part.kind, part.stored_name) not in before:
-            yield f"the {part.kind} {part.name} has changed since the last run, so it has other rows"
+            yield f"the {part.kind} {part.name} has changed since the last run, so its rows are new"
 
 
 def edited_meanwhile(folder: Folder, experiments: Sequence[Experiment]) -> list[str]:
