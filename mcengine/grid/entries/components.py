@@ -3,12 +3,14 @@
 import itertools
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mcengine.engine.cell import Shift
 from mcengine.engine.component import Component, Option
+from mcengine.engine.methods.base import Method
+from mcengine.engine.methods.tuned import Tuned
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.estimators import read_estimators
@@ -25,6 +27,7 @@ COMPONENT_KEYS = {
     "methods": "method",
     "metrics": "metric",
 }
+_TUNE_EXAMPLE = "tune = { scale = [0.5, 1, 2] }"
 
 
 def read_components(
@@ -60,38 +63,98 @@ def _read_entry(kind: str, table: Any, catalog: Catalog, inputs: Inputs) -> list
         raise BadValue("has no name")
     if not isinstance(table, Mapping) or not isinstance(table["name"], str):
         raise BadValue('must be a name in quotes, or a table such as { name = "…" }')
-    if kind == "method" and "estimator" in table:
-        return list(read_estimators(table, inputs))
-    plain = catalog.find(kind, table["name"])
+    plain = None if kind == "method" and "estimator" in table else catalog.find(kind, table["name"])
+    if "tune_by" in table and "tune" not in table and not (plain and "tune_by" in plain.declared):
+        raise BadValue(f"has tune_by, but nothing to tune; add a table such as {_TUNE_EXAMPLE}")
+    if plain is None:
+        return _read_estimators(table, inputs)
+    given = {key: value for key, value in table.items() if key != "name"}
+    # A user's function may have an option of its own by this name.
+    if isinstance(plain, Method) and "tune" not in plain.declared:
+        plain = _tuned(plain, _tune_table(given, given), inputs)
+        given.pop("tune", None)
     declared = plain.declared
     # A data file counts by its content, also when it is the default.
-    given = {name: str(o.default) for name, o in declared.items() if isinstance(o.default, Path)}
-    given |= {key: value for key, value in table.items() if key != "name"}
-    axes = {}
+    files = {name: str(o.default) for name, o in declared.items() if isinstance(o.default, Path)}
+    axes = _read_axes(plain, files | given, inputs, "has")
+    if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
+        example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
+        raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
+    combinations = itertools.product(*(axis.values for axis in axes.values()))
+    variants = [plain.with_options(dict(zip(axes, each, strict=True))) for each in combinations]
+    for key in [*axes, *(plain.tuned if isinstance(plain, Method) else ())]:
+        if all(key in variant.unused_options() for variant in variants):
+            raise BadValue(f"has {key}, which means nothing beside its other options")
+    variants = [
+        each.with_options({k: declared[k].default for k in each.unused_options() if k in declared})
+        for each in variants
+    ]
+    return [variant.loaded(inputs) for variant in variants]
+
+
+def _read_axes(
+    plain: Component, given: Mapping[str, Any], inputs: Inputs, verb: str
+) -> dict[str, Axis]:
+    declared, axes = plain.declared, {}
     for key, value in given.items():
         if key not in declared:
             raise BadValue(f"has no option {shown(key)}: {nearest(key, declared)}")
         try:
             axes[key] = _read_option(declared[key], value, inputs)
         except BadValue as error:
-            raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
+            raise BadValue(f"{verb} {key} = {shown(value)}, which {error}") from None
         if plain.user_code:
             inputs.notices += _untracked_files(plain, key, axes[key], inputs.folder)
-    if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
-        example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
-        raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
     if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
-        raise BadValue(f"has more than {MOST_VARIANTS} combinations of options, the limit")
-    combinations = itertools.product(*(axis.values for axis in axes.values()))
-    variants = [plain.with_options(dict(zip(axes, each, strict=True))) for each in combinations]
-    for key in axes:
-        if all(key in variant.unused_options() for variant in variants):
-            raise BadValue(f"has {key}, which means nothing beside its other options")
-    variants = [
-        variant.with_options({key: declared[key].default for key in variant.unused_options()})
-        for variant in variants
-    ]
-    return [variant.loaded(inputs) for variant in variants]
+        raise BadValue(f"{verb} more than {MOST_VARIANTS} combinations of options, the limit")
+    return axes
+
+
+def _tune_table(entry: Mapping[str, Any], fixed: Collection[str]) -> Mapping[str, Any]:
+    """An entry's `tune`, or {} if it has none. `fixed` names the options that it sets."""
+    if "tune" not in entry:
+        return {}
+    if not (isinstance(tune := entry["tune"], Mapping) and tune):
+        raise BadValue(f"needs its tune as a table of options and values, such as {_TUNE_EXAMPLE}")
+    for key in tune:
+        if key in fixed:
+            raise BadValue(f"both sets and tunes {key}; keep one")
+    return tune
+
+
+def _wrapped(base: Method, tune: Mapping[str, Sequence[Any]]) -> Method:
+    for key, values in tune.items():
+        if len(values) < 2:
+            raise BadValue(f"tunes {key} over one value; list at least two to choose from")
+    return Tuned(base, tune) if tune else base
+
+
+def _tuned(plain: Method, tune: Mapping[str, Any], inputs: Inputs) -> Method:
+    axes = _read_axes(plain, tune, inputs, "tunes")
+    return _wrapped(plain, {key: list(axis.values) for key, axis in axes.items()})
+
+
+def _read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[Component]:
+    """The values in `tune` are read as those of a `sweep`, whose methods are then gathered."""
+    params, sweep = table.get("params", {}), table.get("sweep", {})
+    if "tune" not in table or not (isinstance(params, Mapping) and isinstance(sweep, Mapping)):
+        return list(read_estimators(_without_tuning(table), inputs))
+    tune = _tune_table(table, [*params, *sweep])
+    every = read_estimators(_without_tuning(table) | {"sweep": {**sweep, **tune}}, inputs)
+    values = {key: _distinct(each.options[key] for each in every) for key in tune}
+    firsts = [m for m in every if all(repr(m.options[key]) == repr(values[key][0]) for key in tune)]
+    methods = [_wrapped(each, values) for each in firsts]
+    ways = _read_axes(methods[0], {"tune_by": table.get("tune_by", "cv")}, inputs, "has")
+    return [each.with_options({"tune_by": by}) for each in methods for by in ways["tune_by"].values]
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    """A parameter may be a list or a table, and 1 is not 1.0 there."""
+    return list({repr(each): each for each in values}.values())
+
+
+def _without_tuning(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in ("tune", "tune_by")}
 
 
 def _untracked_files(component: Component, key: str, axis: Axis, folder: Path) -> list[str]:
