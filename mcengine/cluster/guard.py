@@ -48,9 +48,12 @@ class Guard:
         return folder
 
     def close(self) -> None:
+        # The guard starts on the same work, and finishes it if a second Ctrl-C stops us here.
+        assert self._process.stdin
+        self._process.stdin.close()
         _clear_all(self._root)
         self._process.kill()
-        self._process.communicate()
+        self._process.wait()
 
 
 def settle_in(folder: Path, launcher: int) -> None:
