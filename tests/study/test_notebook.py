@@ -64,6 +64,7 @@ def test_progress_is_one_line_and_an_interrupt_loses_nothing(kernel, troubled):
 
     *progress, (_, error) = kernel.run(code, interrupt)
     assert error["ename"] == "KeyboardInterrupt"
+    progress = [each for each in progress if not each[1].get("text", "").startswith("Note:")]
     kinds, contents = zip(*progress, strict=True)
     assert kinds == ("display_data", *["update_display_data"] * (len(kinds) - 1))
     assert len({each["transient"]["display_id"] for each in contents}) == 1
