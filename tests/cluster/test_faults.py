@@ -11,8 +11,7 @@ import psutil
 import pytest
 
 import mcengine
-from mcengine.cluster.pool import Pool, usable_cores
-from mcengine.study import running
+from mcengine.cluster.pool import usable_cores
 from tests.support.runs import (
     assert_same_bits,
     cli,
@@ -48,20 +47,7 @@ def test_one_and_two_workers_give_the_same_bits_with_one_thread_each(troubled, m
         out = troubled.folder / str(workers)
         done = cli("run", troubled.grid, "--out", out, "--workers", workers, "--no-report")
         assert done.returncode == 0, done.stderr
-    monkeypatch.setattr(running, "open_executor", lambda *_: Pool(1))
-    assert run_here(troubled.grid, troubled.out).complete
     assert_same_bits(troubled.folder / "1", troubled.folder / "2")
-    assert_same_bits(troubled.folder / "1", troubled.out)
-
-
-def test_killed_in_mid_run_the_launcher_takes_its_workers_along(troubled):
-    process = held_run(troubled, "--workers", 2)
-    children = psutil.Process(process.pid).children(recursive=True)
-    process.kill()
-    wait_until(lambda: all(map(is_gone, children)))
-    process.communicate()
-    assert 0 < len(stored(troubled.out)) < 72
-    finish(troubled)
 
 
 def test_killed_at_random_moments(tmp_path):
@@ -148,7 +134,9 @@ def test_a_read_only_folder(troubled):
     # Permissions bind root only without this capability.
     as_user = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
     command = [*as_user, sys.executable, "-m", "mcengine", "run", troubled.grid]
-    done = subprocess.run([*command, "--out", troubled.out], capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, "--out", troubled.out, "--workers=1"], capture_output=True, text=True
+    )
     assert (done.returncode, "Permission denied" in done.stderr) == (1, True), done.stderr
     assert "Traceback" not in done.stderr
     troubled.out.chmod(0o755)

@@ -40,6 +40,7 @@ GRID = {
     ],
     "max_repetitions": 160,
 }
+SMALL = {"methods": ["lda"], "d": 2, "n": 30, "eta": 0.1, "snr": 1, "repetitions": 3}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +53,12 @@ def shared_cluster():
 def cluster(shared_cluster):
     yield shared_cluster
     shared_cluster.kill_all_nodes()
+
+
+@pytest.fixture
+def small(tmp_path):
+    """A grid and its folder, for the tests that need no code of the user's."""
+    return write_grid(tmp_path, SMALL, "small.toml"), tmp_path / "out"
 
 
 def arguments(grid, out, address="auto"):
@@ -95,7 +102,7 @@ def test_it_waits_for_a_node_and_survives_its_death(cluster, troubled):
     assert_same_bits(troubled.out, troubled.undisturbed())
 
 
-def test_a_cell_that_kills_its_ray_worker_and_then_sigterm(cluster, troubled):
+def test_sigterm_and_then_a_cell_that_kills_its_ray_worker(cluster, troubled):
     cluster.add_node()
     cluster.add_node()
     troubled.ask("hold")
@@ -109,11 +116,13 @@ def test_a_cell_that_kills_its_ray_worker_and_then_sigterm(cluster, troubled):
     assert "SIGTERM received" not in errors
     wait_until(lambda: all(map(is_gone, workers)))
     troubled.calm()
-    troubled.ask("die")
-    assert cli(*arguments(troubled.grid, troubled.out), env=cluster.env).returncode == 1
-    assert (len(stored(troubled.out)), len(stored(troubled.out, "failures"))) == (60, 12)
-    troubled.calm()
     assert_same_bits(run_here(troubled.grid, troubled.out).path, troubled.undisturbed())
+    troubled.ask("die")
+    # Each death costs a new Ray worker, so one row has to do.
+    once = tomllib.loads(troubled.grid.read_text()) | {"repetitions": 1}
+    grid, out = write_grid(troubled.folder, once, "once.toml"), troubled.folder / "once"
+    assert cli(*arguments(grid, out), env=cluster.env).returncode == 1
+    assert (len(stored(out)), len(stored(out, "failures"))) == (5, 1)
 
 
 def test_a_connection_that_the_caller_opened_stays_open(cluster, troubled):
@@ -139,9 +148,8 @@ def assert_explained(done, cause, status=1):
 def test_small_tasks_run_on_a_small_node_while_a_large_one_waits(cluster, troubled):
     # Only the own method's tasks, with their libraries, need more than this.
     cluster.add_node(memory=2.6e8)
-    small = {"methods": ["lda"], "d": 2, "n": 30, "eta": 0.1, "snr": 1, "repetitions": 3}
     large = tomllib.loads(troubled.grid.read_text()) | {"d": 3, "repetitions": 1}
-    grid = write_grid(troubled.folder, {"experiment": [large, small]}, "sizes.toml")
+    grid = write_grid(troubled.folder, {"experiment": [large, SMALL]}, "sizes.toml")
     process = start(*arguments(grid, troubled.out), env=cluster.env)
     assert any("the largest Ray node offers 260 MB. Waiting" in line for line in process.stderr)
     wait_until(lambda: has_rows(troubled.out) and 2 in set(stored(troubled.out).d))
@@ -150,16 +158,16 @@ def test_small_tasks_run_on_a_small_node_while_a_large_one_waits(cluster, troubl
     assert (process.returncode, len(stored(troubled.out))) == (0, 5), errors
 
 
-def test_a_node_that_is_out_of_memory_fails_no_row(cluster, troubled):
+def test_a_node_that_is_out_of_memory_fails_no_row(cluster, small, tmp_path):
     # Ray's own memory monitor kills every task on this node.
     cluster.add_node(RAY_memory_usage_threshold="0.001")
-    process = start(*arguments(troubled.grid, troubled.out), env=cluster.env)
+    process = start(*arguments(*small), env=cluster.env)
     rests = (line for line in process.stderr if "ran out of memory" in line)
     assert [next(rests).split()[-2] for _ in range(2)] == ["1", "2"]
     cluster.add_node()
     _, errors = process.communicate(timeout=240)
     assert process.returncode == 0, errors
-    assert_same_bits(troubled.out, troubled.undisturbed())
+    assert_same_bits(small[1], run_here(small[0], tmp_path / "here").path)
 
 
 def test_plugins_with_a_data_file_and_a_time_limit_give_the_rows_of_one_process(cluster, tmp_path):
@@ -190,8 +198,8 @@ def test_a_node_with_another_version_of_what_users_code_imports(cluster, trouble
     assert set(stored(troubled.out).method) <= {"lda"}
 
 
-def test_a_node_with_other_versions_or_too_little_memory(cluster, troubled):
-    run = arguments(troubled.grid, troubled.out)
+def test_a_node_with_other_versions_or_too_little_memory(cluster, small, tmp_path):
+    run = arguments(*small)
     cluster.add_node(memory=1e8)
     impatient = (
         "from mcengine import cli; from mcengine.cluster import ray_backend; "
@@ -200,27 +208,27 @@ def test_a_node_with_other_versions_or_too_little_memory(cluster, troubled):
     command = [sys.executable, "-c", impatient, *run]
     done = subprocess.run(command, env=cluster.env, capture_output=True, text=True, timeout=240)
     assert_explained(done, "the largest Ray node offers 100 MB. Add a larger node")
-    (troubled.folder / "old/scipy").mkdir(parents=True)
-    (troubled.folder / "old/scipy/__init__.py").write_text("__version__ = '1.0.0'")
-    cluster.add_node(PYTHONPATH=str(troubled.folder / "old"))
+    (tmp_path / "old/scipy").mkdir(parents=True)
+    (tmp_path / "old/scipy/__init__.py").write_text("__version__ = '1.0.0'")
+    cluster.add_node(PYTHONPATH=str(tmp_path / "old"))
     assert_explained(cli(*run, env=cluster.env), "has scipy 1.0.0 and the launcher")
-    assert stored(troubled.out).empty
+    assert stored(small[1]).empty
 
 
 @pytest.mark.parametrize("token", [{}, {"RAY_AUTH_TOKEN": "not the cluster's"}])
 @pytest.mark.parametrize("client", [False, True])
-def test_a_missing_or_wrong_token(cluster, troubled, token, client):
+def test_a_missing_or_wrong_token(cluster, small, token, client):
     address = f"ray://127.0.0.1:{cluster.client_port}" if client else cluster.address
     with loopback_environment() as env:
-        done = cli(*arguments(troubled.grid, troubled.out, address), env=env | token)
+        done = cli(*arguments(*small, address), env=env | token)
     assert_explained(done, "wants its token")
 
 
-def test_addresses_that_lead_nowhere(troubled):
+def test_addresses_that_lead_nowhere(small):
     with loopback_environment() as env, socket.create_server(("127.0.0.1", 0)) as silent:
 
         def attempt(address, **variables):
-            return cli(*arguments(troubled.grid, troubled.out, address), env=env | variables)
+            return cli(*arguments(*small, address), env=env | variables)
 
         assert_explained(attempt(f"127.0.0.1:{free_port()}"), "No Ray cluster answers")
         assert_explained(attempt("localhost"), "must be auto, local, host:port", status=2)

@@ -82,10 +82,10 @@ def test_a_model_that_hangs_leaves_the_other_models_their_rows(tmp_path, monkeyp
 
 def test_plan_and_check_name_code_that_hangs_or_crashes(tmp_path):
     grid = plugin_grid(tmp_path, TROUBLE, methods=["lda", "stuck", "fatal"])
-    notices = "\n".join(plan(grid, tmp_path / "out", timeout=5).notices)
-    problems = "\n".join(each.tried.problem for each in check(grid, timeout=5)[0])
+    notices = "\n".join(plan(grid, tmp_path / "out", timeout=3).notices)
+    problems = "\n".join(each.tried.problem for each in check(grid, timeout=3)[0])
     for text in (notices, problems):
-        assert "method stuck did not finish within 5 s" in text
+        assert "method stuck did not finish within 3 s" in text
         assert "method fatal crashed its process" in text
 
 
