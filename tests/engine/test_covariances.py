@@ -1,9 +1,16 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcengine.engine.covariances import AR1, Dense, Diagonal, Equicorrelated
+from mcengine.engine.block import Job, compute
+from mcengine.engine.covariances import AR1, Dense, Diagonal, Equicorrelated, Factor
+from mcengine.engine.methods.lda import LDA
+from mcengine.engine.populations.gaussian import GaussianClasses
+from mcengine.engine.problem import Problem
+from tests.support.kernels import cell_of
 
 
 def pair(kind, d, correlation, sigma=1.7):
@@ -15,6 +22,10 @@ def pair(kind, d, correlation, sigma=1.7):
         correlation /= max(d - 1, 1) if correlation < 0 else 1
         matrix = sigma**2 * np.where(lags, correlation, 1.0)
         return Equicorrelated(d, sigma, correlation), matrix
+    if kind == "factor":
+        rng = np.random.default_rng(d)
+        loadings, variances = rng.standard_normal((d, 3)), 1 - correlation * rng.random(d) ** 0.1
+        return Factor(loadings, variances), loadings @ loadings.T + np.diag(variances)
     matrix = sigma**2 * correlation**lags
     return (AR1(d, sigma, correlation) if kind == "ar1" else Dense(matrix)), matrix
 
@@ -23,7 +34,7 @@ KINDS = ["identity", "ar1", "equicorrelated", "file"]
 
 
 @given(
-    st.sampled_from(KINDS),
+    st.sampled_from([*KINDS, "factor"]),
     st.sampled_from([1, 2, 5, 16, 17, 40, 300]),
     st.sampled_from([-0.99, -0.5, 0.0, 0.3, 0.9, 0.999]),
     st.sampled_from([0.0, 0.3, 0.9, 1.0]),
@@ -40,8 +51,10 @@ def test_solvers_match_dense_linear_algebra(kind, d, correlation, eta):
     np.testing.assert_allclose(covariance.times(vectors), vectors @ matrix, atol=1e-10)
     quadratic = np.diag(vectors @ matrix @ vectors.T)
     np.testing.assert_allclose(covariance.quadratic(vectors), quadratic, rtol=1e-9)
-    spectrum = np.linalg.eigvalsh(matrix)[[0, -1]]
-    np.testing.assert_allclose(covariance.eigenvalue_range, spectrum, rtol=1e-8)
+    np.testing.assert_allclose(covariance.variances, matrix.diagonal())
+    if kind in KINDS:
+        spectrum = np.linalg.eigvalsh(matrix)[[0, -1]]
+        np.testing.assert_allclose(covariance.eigenvalue_range, spectrum, rtol=1e-8)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -69,3 +82,26 @@ def test_a_matrix_offers_the_structure_that_its_entries_have(kind, correlation, 
     if d == 6:
         matrix[4, 5] = matrix[5, 4] = matrix[4, 5] + 1e-9
         assert Dense(matrix).chain_correlation is Dense(matrix).common_correlation is None
+
+
+def test_rows_of_a_factor_covariance_have_its_matrix():
+    covariance, matrix = pair("factor", 5, 0.5)
+    white = covariance.draw(np.random.default_rng(0), 40_000) @ np.linalg.inv(
+        np.linalg.cholesky(matrix).T
+    )
+    np.testing.assert_allclose(white.T @ white / 40_000, np.eye(5), atol=4 * (2 / 40_000) ** 0.5)
+
+
+@pytest.mark.parametrize("mechanism", ["mcar", "mar", "mnar"])
+def test_a_factor_covariance_never_becomes_a_matrix(mechanism, monkeypatch):
+    d, rng = 4000, np.random.default_rng(0)
+    covariance = Factor(rng.standard_normal((d, 2)), np.ones(d))
+    classes = GaussianClasses(np.zeros(d), rng.standard_normal(d) / 20, covariance, 0.5)
+    monkeypatch.setattr(Problem, "population", lambda *_: classes)
+    cell = cell_of(d, mechanism=mechanism, n=30, eta=0.3, snr=1.0, n_test=100, patterns=8)
+    tracemalloc.start()
+    [[row]] = compute(Problem(cell, 0), [Job(LDA())], [0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0 < row["risk"] < 1
+    assert peak < 8 * d**2 / 2
