@@ -28,6 +28,8 @@ class Groups:
 
     @classmethod
     def of(cls, observed: Array) -> "Groups":
+        if len(observed) and observed.all():
+            return cls(np.arange(len(observed)), np.zeros(1, np.intp), np.array([len(observed)]))
         keys = pattern_keys(observed)
         order = np.argsort(keys, kind="stable")
         ranked = keys[order]

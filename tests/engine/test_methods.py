@@ -18,7 +18,7 @@ from mcengine.engine.rules import Rule
 from mcengine.engine.training import GivenSamples, Truth, draw_training
 from mcengine.grid.catalog import Catalog
 from mcengine.tasks.forecast import expected_fallback
-from tests.support.kernels import cell_of, errors_from, rows_of
+from tests.support.kernels import cell_of, errors_from, is_separated, rows_of
 
 VARIANTS = [
     LDA(covariance_estimate="estimated"),
@@ -164,11 +164,15 @@ def sequential_perceptron(x, y, epochs):
         (7, {"d": 3, "n": 1500, "eta": 0.4, "snr": 1.0}),
         (2, {"d": 6, "n": 200, "eta": 0.3, "snr": 3.0}),
         (1, {"d": 2, "n": 50, "eta": 0.3, "snr": 3.0}),
+        (9, {"d": 3, "n": 4000, "eta": 0.001, "snr": 1.0}),
         (20, {"d": 200, "n": 600, "eta": 0.003, "snr": 0.3}),
     ],
 )
-def test_the_perceptron_is_the_sequential_one(epochs, keys):
-    for x, y, weights, bias, flags in each_pattern(Perceptron(epochs=epochs), **keys):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_the_perceptron_is_the_sequential_one(epochs, keys, compiled, monkeypatch):
+    if compiled:  # Every segment is then handed over at once.
+        monkeypatch.setattr("mcengine.engine.methods.perceptron._STEP_ENTRIES", 1e12)
+    for x, y, weights, bias, flags in each_pattern(Perceptron(epochs=epochs), 2, **keys):
         expected, expected_bias, clean = sequential_perceptron(x, y, epochs)
         np.testing.assert_array_equal(weights, expected)
         assert (bias, flags["unconverged_share"]) == (expected_bias, not clean)
@@ -178,7 +182,7 @@ def test_the_perceptron_is_the_sequential_one(epochs, keys):
 def test_logistic_fits_match_scikit_learn(ridge, snr):
     method = LogisticRegression(ridge=ridge, min_count=3)
     for x, y, weights, bias, flags in each_pattern(method, 2, d=4, n=500, eta=0.4, snr=snr):
-        assert not flags["unconverged_share"]
+        assert flags["unconverged_share"] == (ridge < 1 and is_separated(x, y))
         if x.shape[1] == 0:
             assert bias == pytest.approx(np.log(np.sum(y > 0) / np.sum(y < 0)), abs=1e-9)
             continue

@@ -4,6 +4,7 @@ from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linprog
 
 from mcengine.engine.block import Job, compute
 from mcengine.engine.cell import Cell
@@ -31,6 +32,12 @@ def rows_of(method, repetitions=1, seed=0, **keys):
 def rows_to_test_on(problem, repetition, count):
     rng = problem.generator(repetition, Purpose.TEST)
     return concatenate(list(problem.setting(repetition).chunks(rng, count)))
+
+
+def is_separated(x, y):
+    """By a linear program: whether some direction raises a margin and lowers none."""
+    signed = np.column_stack([x, np.ones(len(x))]) * np.where(y > 0, 1, -1)[:, None]
+    return linprog(-signed.sum(axis=0), -signed, np.zeros(len(x)), bounds=(-1, 1)).fun < -1e-6
 
 
 def errors_apart(left, right):

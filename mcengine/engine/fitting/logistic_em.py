@@ -21,11 +21,14 @@ from scipy.special import ndtr
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.fitting.ascent import MOST_UPDATES, maximise
 from mcengine.engine.fitting.conditional import GapLayout
+from mcengine.engine.fitting.newton import NO_RIDGE, SEPARATED_STEP
 from mcengine.engine.fitting.normal_em import TOLERANCE, RidgePrior, fit_normal_classes
 from mcengine.engine.fitting.units import Units
 from mcengine.engine.sigmoid import VARIANCES, WEIGHTS
 
 _MOST_SCORING_STEPS = 25
+# A fit to separated rows has some score beyond this. `newton` explains the test that follows.
+_MODERATE_SCORE = 4.0
 # From the derivatives of f(−a) to those of exp(a)·f(−a), over exp(a).
 _LEIBNIZ = np.array([[(-1.0) ** j * comb(k, j) for j in range(5)] for k in range(5)])
 
@@ -40,13 +43,15 @@ class LogisticFit:
     covariance: Array
     converged: bool
     updates: int
+    # Whether the likelihood has no maximum, so that only a negligible ridge keeps β finite.
+    separated: bool = False
 
 
 def fit_normal_logistic(
     x: Array,
     observed: Array,
     positive: Array,
-    ridge: float = 1e-6,
+    ridge: float = NO_RIDGE,
     weights: Array | None = None,
     tolerance: float = TOLERANCE,
 ) -> LogisticFit:
@@ -74,6 +79,10 @@ def fit_normal_logistic(
         newton, earlier = partial(likelihood.update, newton=True), result.updates
         result = maximise(newton, result.point, tolerance, MOST_UPDATES - earlier)
     fit, mean, covariance = likelihood.unpack(result.point)
+    separated = False
+    if ridge <= NO_RIDGE and np.abs(z @ fit[:d]).max() > _MODERATE_SCORE:
+        step = likelihood.update(result.point, shrink=False)[1][: d + 1] - fit
+        separated = bool(np.abs(z @ step[:d] + step[d]).max() > SEPARATED_STEP)
     coefficients = np.zeros(x.shape[1])
     coefficients[units.varies] = fit[:d] / scale
     return LogisticFit(
@@ -83,6 +92,7 @@ def fit_normal_logistic(
         units.covariance(covariance),
         result.converged,
         earlier + result.updates,
+        separated,
     )
 
 
@@ -97,7 +107,10 @@ class _Likelihood:
         d = self.z.shape[1]
         return point[: d + 1], point[d + 1 : 2 * d + 1], point[2 * d + 1 :].reshape(d, d)
 
-    def update(self, point: Array, newton: bool = False) -> tuple[float, Array]:
+    def update(
+        self, point: Array, newton: bool = False, shrink: bool = True
+    ) -> tuple[float, Array]:
+        """Without `shrink`, the ridge only damps the step, and does not pull it towards 0."""
         (fit, mean, covariance), weights = self.unpack(point), self.weights
         beta = fit[:-1]
         given = self.layout.complete((self.z - mean) * self.seen, covariance, beta)
@@ -125,7 +138,7 @@ class _Likelihood:
             information[:-1, :-1] -= self.layout.spread(given.precision, weights * second)
         else:
             information = (gradients.T * (weights * odds)) @ gradients
-        slope = (weights * factor) @ gradients - self.penalty * fit
+        slope = (weights * factor) @ gradients - shrink * self.penalty * fit
         step = _uphill(information + np.diag(self.penalty), slope)
 
         tilted = given.residuals + first[:, None] * given.pulls

@@ -81,6 +81,10 @@ class Method(Component, ABC):
         """Whether a fit works with d×d matrices."""
         return False
 
+    def has_fixed_weights(self, cell: Cell) -> bool:
+        """A guess for the forecasts: on independent features, no weight depends on the pattern."""
+        return not self.holds_matrix(cell) and self.rows_per_pattern() is None
+
     def effort(self, cell: Cell) -> Effort:
         return Effort()
 

@@ -11,6 +11,7 @@ from mcengine.engine.arrays import Array, row_dot
 from mcengine.engine.cell import Cell
 from mcengine.engine.covariances import Dense
 from mcengine.engine.fitting.logistic_em import LogisticFit, fit_normal_logistic, log_mean_sigmoid
+from mcengine.engine.fitting.newton import NO_RIDGE
 from mcengine.engine.fitting.standardised import in_standard_units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.methods.em_lda import em_effort
@@ -49,7 +50,7 @@ class EMLogistic(Method):
     name = "em_logistic"
     description = "logistic regression with normal features, fitted by EM, averaged over the gaps"
 
-    ridge: float = field(default=1e-6, metadata={"range": (1e-12, 1e12)})
+    ridge: float = field(default=NO_RIDGE, metadata={"range": (1e-12, 1e12)})
 
     def holds_matrix(self, cell: Cell) -> bool:
         return True
@@ -62,4 +63,5 @@ class EMLogistic(Method):
 
     def _fit(self, rows: Sample) -> AveragedLogistic:
         fit = fit_normal_logistic(rows.x, rows.observed, rows.positive, self.ridge)
-        return AveragedLogistic(fit, facts={"unconverged_share": float(not fit.converged)})
+        unconverged = fit.separated or not fit.converged
+        return AveragedLogistic(fit, facts={"unconverged_share": float(unconverged)})

@@ -77,6 +77,10 @@ class Imputation:
         indicators = ", with an indicator of each gap as a further feature" if self.mask else ""
         return f"a single {rule} {_IN_WORDS[self.kind]}{indicators}"
 
+    @property
+    def has_fixed_weights(self) -> bool:
+        return self.kind in ("zero", "mean", "drop") and not self.mask
+
     def unused_options(self) -> tuple[str, ...]:
         return ("mask",) if self.kind in ("none", "drop") else ()
 
@@ -122,7 +126,11 @@ class Imputation:
 
     def _fill(self, rows: Sample) -> tuple[_Filler, Array]:
         fill = _column_means(rows) if self.kind == "mean" else np.zeros(rows.x.shape[1])
-        return _Filler(fill), np.where(rows.observed, rows.x, fill)
+        # Arithmetic is several times faster than `where` on a random mask. x is 0 at the gaps.
+        filled = np.empty(rows.x.shape)
+        for part in slices(*filled.shape):
+            np.add(rows.x[part], ~rows.observed[part] * fill, out=filled[part])
+        return _Filler(fill), filled
 
     def _rule(self, fitted: LinearRule, filler: _Filler) -> LinearRule:
         d = len(filler.centre)
@@ -155,7 +163,7 @@ def chain_effort(cell: Cell, sweeps: int) -> Effort:
 
 
 def _column_means(rows: Sample) -> Array:
-    return ratio(rows.x.sum(axis=0), rows.observed.sum(axis=0))
+    return ratio(np.einsum("ij->j", rows.x), np.einsum("ij->j", rows.observed, dtype=np.int32))
 
 
 def _majority(rows: Sample, like: LinearRule) -> LinearRule:

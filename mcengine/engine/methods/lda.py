@@ -134,6 +134,10 @@ class LDA(FromClassMeans):
     def unused_options(self) -> tuple[str, ...]:
         return self._imputation.unused_options()
 
+    def has_fixed_weights(self, cell: Cell) -> bool:
+        plain = self.impute == "none"
+        return super().has_fixed_weights(cell) if plain else self._imputation.has_fixed_weights
+
     def effort(self, cell: Cell) -> Effort:
         return self._imputation.effort(cell)
 

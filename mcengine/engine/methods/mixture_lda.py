@@ -32,6 +32,9 @@ class MixtureLDA(Method):
     def oracle_inputs(self, cell: Cell) -> tuple[str, ...]:
         return ("Σ",)
 
+    def has_fixed_weights(self, cell: Cell) -> bool:
+        return False
+
     def fit(self, training: Training) -> Sequence[PatternTable]:
         tables = []
         for index, rows in enumerate(training.rows):

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from mcengine.engine.arrays import Array
+from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.pooled import log_odds_of
 from mcengine.engine.fitting.standardised import in_standard_units
@@ -68,6 +68,9 @@ class IterativePerPattern(Method):
         unused = self._imputation.unused_options()
         return unused if self.impute == "none" else (*unused, "min_count")
 
+    def has_fixed_weights(self, cell: Cell) -> bool:
+        return self._imputation.has_fixed_weights
+
     def effort(self, cell: Cell) -> Effort:
         return self._imputation.effort(cell)
 
@@ -87,9 +90,12 @@ class IterativePerPattern(Method):
         d = training.rows[0].x.shape[1]
         signed, start = np.empty((sum(len(plan.order) for plan in plans), d + 1)), 0
         for rows, plan in zip(training.rows, plans, strict=True):
-            part = signed[start : start + len(plan.order)]
-            part[:, d] = signs = np.where(rows.positive[plan.order], 1.0, -1.0)
-            np.multiply(rows.x.take(plan.order, axis=0), signs[:, None], out=part[:, :d])
+            own, signs = signed[start:], np.where(rows.positive[plan.order], 1.0, -1.0)
+            in_order = plan.sizes.tolist() == [len(rows.x)]
+            for part in slices(len(signs), d):
+                x = rows.x[part] if in_order else rows.x.take(plan.order[part], axis=0)
+                np.multiply(x, signs[part, None], out=own[part, :d])
+                own[part, d] = signs[part]
             start += len(plan.order)
         coefficients, converged = self.solve(signed, np.concatenate([plan.sizes for plan in plans]))
         cuts = np.cumsum([len(plan.sizes) for plan in plans])[:-1]
