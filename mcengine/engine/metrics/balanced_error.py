@@ -83,4 +83,4 @@ def _at_even_odds(setting: Setting) -> Setting:
     classes = setting.population
     assert isinstance(classes, GaussianClasses)
     even = GaussianClasses(classes.centre, classes.delta, classes.covariance, 0.5)
-    return Setting(even, setting.gaps)
+    return replace(setting, population=even)

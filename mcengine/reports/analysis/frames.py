@@ -42,6 +42,7 @@ SUMMARY = _schema(
     repetitions=_WHOLE,
     failures=_WHOLE,
     heavy_tail=pa.bool_(),
+    expected=_REAL,
 )
 CLAIMS = _schema(
     method=_TEXT,
@@ -52,6 +53,7 @@ CLAIMS = _schema(
     bound=_REAL,
     verdict=_TEXT,
     reason=_TEXT,
+    expected=_REAL,
 )
 DIFFERENCES = _schema(
     first=_TEXT,
@@ -108,7 +110,9 @@ def _table(schema: pa.Schema, columns: dict[str, Any]) -> pa.Table:
 def summary_pieces(summary: Summary) -> Iterator[pa.Table]:
     """For a piece of the cells: by method, then by metric, then by cell."""
     experiment, metrics = summary.experiment, list(summary.findings | summary.metric_failures)
-    findings = list(map(summary.finding, metrics))
+    sources = [
+        (summary.finding(m), summary.failures_of(m), summary.expected_of(m)) for m in metrics
+    ]
     labels = pa.array([label or None for label in experiment.stored_methods], _TEXT)
     # A cell with nothing but failures still gets a line for these.
     can_fail = np.array([each == metrics[0] or each in summary.metric_failures for each in metrics])
@@ -116,11 +120,10 @@ def summary_pieces(summary: Summary) -> Iterator[pa.Table]:
         shared = _cell_columns(experiment, np.arange(cells.start, cells.stop))
         size = len(shared["cell"]) * len(metrics)
         for methods in slices(len(labels), size, _ROWS_AT_ONCE):
+            at = cells, methods
             by_metric = [
-                _measures(finding[cells, methods]) | {"failures": failures[cells, methods]}
-                for finding, failures in zip(
-                    findings, map(summary.failures_of, metrics), strict=True
-                )
+                _measures(finding[at], failures[at], expected[at])
+                for finding, failures, expected in sources
             ]
             own = {
                 name: np.stack([each[name].T for each in by_metric], axis=1)
@@ -134,7 +137,7 @@ def summary_pieces(summary: Summary) -> Iterator[pa.Table]:
             yield _table(SUMMARY, columns | {name: each[kept] for name, each in own.items()})
 
 
-def _measures(finding: Finding) -> dict[str, Array]:
+def _measures(finding: Finding, failures: Array, expected: Array) -> dict[str, Array]:
     low, high = finding.interval()
     return {
         "mean": finding.mean,
@@ -142,13 +145,15 @@ def _measures(finding: Finding) -> dict[str, Array]:
         "low": low,
         "high": high,
         "repetitions": finding.estimate.count,
+        "failures": failures,
         "heavy_tail": finding.heavy_tail,
+        "expected": expected,
     }
 
 
 def claim_pieces(check: Check) -> Iterator[pa.Table]:
     experiment, concerned, whole = check.summary.experiment, check.concerned, check.finding
-    verdicts = pa.array([*VERDICTS, None], _TEXT)
+    expected, verdicts = check.expected, pa.array([*VERDICTS, None], _TEXT)
     reasons = pa.array([reason or None for reason in check.reasons], _TEXT)
     for part in slices(len(concerned), 1, _ROWS_AT_ONCE):
         rows = concerned[part]
@@ -160,6 +165,7 @@ def claim_pieces(check: Check) -> Iterator[pa.Table]:
             "low": low,
             "high": high,
             "bound": check.bound[rows],
+            "expected": expected[rows],
             "verdict": verdicts.take(check.verdict[rows]),
             "reason": reasons.take(check.reason[rows]),
         }

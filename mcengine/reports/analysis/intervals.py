@@ -10,6 +10,8 @@ from mcengine.engine.arrays import Array, ratio
 
 # Values that differ by less than this share of their size differ by rounding alone.
 _ROUNDING = 1e-14
+# So many values show a skew, but too little of it.
+_FEW = 3, 49
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Estimate:
     mean: Array
     se: Array
     skew: Array
+    # For a few values of one sign, the skew of a gamma law with their mean and spread. Otherwise 0.
+    likely_skew: Array
     # The mean rests on a handful of repetitions.
     few_matter: Array
     # The part of `se` that all repetitions share, so that more of them do not reduce it.
@@ -43,12 +47,15 @@ class Estimate:
         second = np.where(constant, 0.0, np.einsum("...r,...r->...", x, x))
         third = np.einsum("...r,...r,...r->...", x, x, x)
         relative_se = np.where(count > 1, np.sqrt(ratio(second, count * (count - 1))), np.nan)
+        few_of_one_sign = ((smallest >= 0) | (largest <= 0)) & (count == np.clip(count, *_FEW))
+        gamma_skew = 2 * np.sign(centre) * ratio(relative_se * np.sqrt(count), np.abs(centre))
         with np.errstate(over="ignore"):
             return cls(
                 count,
                 np.where(constant, largest, centre * scale) * unit,
                 relative_se * scale * unit,
                 ratio(third * np.sqrt(count), second**1.5),
+                np.where(few_of_one_sign, gamma_skew, 0.0),
                 (effective > 0) & (effective < 10) & (effective < count / 4),
                 np.zeros(np.shape(count)),
             )
@@ -56,8 +63,9 @@ class Estimate:
     def with_floor(self, floor: Array) -> "Estimate":
         """With a further error of this size, which is taken to have no skew."""
         se = np.hypot(self.se, floor)
-        skew = self.skew * ratio(self.se, se) ** 3
-        return replace(self, se=se, skew=skew, floor=np.hypot(self.floor, floor))
+        kept = ratio(self.se, se) ** 3
+        skews = {"skew": kept * self.skew, "likely_skew": kept * self.likely_skew}
+        return replace(self, se=se, floor=np.hypot(self.floor, floor), **skews)
 
     @classmethod
     def join(cls, parts: list["Estimate"]) -> "Estimate":
@@ -107,12 +115,17 @@ class Estimate:
         """Hall's cubic transformation of the t statistic, with `tail` left out on each side."""
         root = np.sqrt(np.maximum(self.count, 1))
 
-        def end(quantile: Array) -> Array:
-            y = quantile / root - self.skew / (6 * root**2)
+        def end(quantile: Array, skew: Array) -> Array:
+            y = quantile / root - skew / (6 * root**2)
             # (3/γ)·(∛(1 + γy) − 1), in a form that holds at γ = 0 too.
-            cube_root = np.cbrt(1 + self.skew * y)
+            cube_root = np.cbrt(1 + skew * y)
             value: Array = self.mean - self.se * (root * 3 * y / (cube_root**2 + cube_root + 1))
             return value
 
-        quantile = self._quantile(tail)
-        return end(quantile), end(-quantile)
+        quantile, likely = self._quantile(tail), self.likely_skew
+        low, high = end(quantile, self.skew), end(-quantile, self.skew)
+        if likely.any():
+            far = end(np.where(likely < 0, quantile, -quantile), likely)
+            low = np.where(likely < 0, np.minimum(low, far), low)
+            high = np.where(likely > 0, np.maximum(high, far), high)
+        return low, high

@@ -7,8 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from mcengine.engine.arrays import Array
+from mcengine.engine.block import Choice
 from mcengine.engine.metrics.base import Metric
 from mcengine.grid.experiment import Experiment
+from mcengine.reports.analysis.choices import chosen_column, tuned_options
 from mcengine.reports.analysis.precision import targets_of
 from mcengine.store.schema import SCHEMAS
 from mcengine.store.table import StoredTable
@@ -20,12 +22,16 @@ def asked_rows(experiments: Sequence[Experiment], tables: dict[str, StoredTable]
     """Each row once, by cell, method and repetition, with a column for each further metric."""
     targets = [targets_of(each, tables[each.measure]).repetitions for each in experiments]
     rows = _collect(experiments, targets, tables, None)
-    if metrics := dict.fromkeys(metric for each in experiments for metric in each.metrics):
+    methods = [method for each in experiments for method in each.methods]
+    choices: dict[Metric, str] = {Choice(option): option for option in tuned_options(methods)}
+    if metrics := dict.fromkeys([*(m for each in experiments for m in each.metrics), *choices]):
         keys = rows.select(_KEY).append_column("place", pa.array(np.arange(len(rows))))
         for metric in metrics:
             values = _collect(experiments, targets, tables, metric).select([*_KEY, "value"])
             joined = keys.join(values, _KEY).sort_by("place")
-            rows = rows.append_column(metric.title, joined["value"])
+            option = choices.get(metric)
+            column = chosen_column(joined, option, methods) if option else joined["value"]
+            rows = rows.append_column(metric.title, column)
     return rows
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.metrics.base import Metric
 from mcengine.grid.experiment import Experiment
+from mcengine.reports.analysis.choices import Choices, count_choices
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.pairs import Compared, compared_values, on_shared_repetitions
@@ -66,6 +67,22 @@ class Summary:
         quantity = self.experiment.quantities[metric]
         return Finding.of(quantity, nothing, self.experiment, slice(None), self.evaluator)
 
+    @property
+    def expected(self) -> Array:
+        """By (cell, method): the exact mean of the excess risk, or NaN where it is not known."""
+        return self.experiment.expected
+
+    def expected_of(self, metric: str) -> Array:
+        """As `expected`, for any metric. That of the risk follows where the Bayes risk is exact."""
+        if metric == "excess_risk":
+            return self.expected
+        if metric == "risk" and (bayes := self.findings.get("bayes_risk")):
+            return (
+                np.where(bayes.certain & (bayes.estimate.count > 0), bayes.mean, np.nan)
+                + self.expected
+            )
+        return np.broadcast_to(np.nan, self.evaluator.shape)
+
     def compared(self, metric: str | None, *groups: Sequence[int]) -> Iterator[Compared]:
         targets = self.targets.repetitions
         return compared_values(self.experiment, self.tables, targets, metric, groups)
@@ -110,14 +127,21 @@ class Summary:
     def all_failures(self) -> Array:
         return sum(self.metric_failures.values(), self.failures)
 
+    @cached_property
+    def choices(self) -> list[Choices]:
+        """What each tuned method chose for each of its tuned options."""
+        table, targets = self.tables["metrics"], self.targets.repetitions
+        return list(count_choices(self.experiment, table, targets))
+
     @property
     def rows_stored(self) -> int:
         own = int(next(iter(self.findings.values())).estimate.count.sum())
+        own += sum(int(each.counts.sum()) for each in self.choices)
         return own + int(sum(each.sum() for each in self.metric_rows.values()))
 
     @property
     def rows_wanted(self) -> int:
-        kinds = len(self.experiment.methods) * (1 + len(self.experiment.metrics))
+        kinds = sum(not job.half_gap for job in self.experiment.jobs)
         return int(self.targets.repetitions.sum()) * kinds
 
     @property

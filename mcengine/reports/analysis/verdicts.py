@@ -16,6 +16,8 @@ VERDICTS = ("holds", "violated", "inconclusive", "vacuous", "not_applicable")
 HOLDS, VIOLATED, INCONCLUSIVE, VACUOUS, NOT_APPLICABLE, NO_VERDICT = range(6)
 FALSE_ALARMS = 0.05
 _TOLERANCE = 1e-7
+# The relative accuracy of an expected excess risk.
+_TOLERANCE_OF_EXPECTED = 1e-4
 # With fewer repetitions, no interval is trusted far out in its tail.
 _FEWEST_TO_REFUTE = 20
 
@@ -37,6 +39,10 @@ class Check:
     @property
     def finding(self) -> Finding:
         return self.summary.finding(self.metric)[:, self.method]
+
+    @property
+    def expected(self) -> Array:
+        return self.summary.expected_of(self.metric)[:, self.method]
 
     @property
     def concerned(self) -> Array:
@@ -114,14 +120,19 @@ def _with_bound(summary: Summary, claim: Claim, metric: str, index: int) -> Chec
 
 def _settle_without_test(check: Check) -> Check:
     claim, finding, bound = check.claim, check.finding, check.bound
+    expected = check.expected
     check.settle(np.isnan(bound), NOT_APPLICABLE, claim.why_no_bound)
     if claim.side == "limit":
         check.settle(np.array(True), NO_VERDICT, "a limit gets no verdict at finite d")
     elif claim.side == "below":
         # A rule can be worse than a coin, and then even a bound of ½ says something.
-        empty = (bound >= finding.quantity.vacuous_from) & ~(finding.mean > bound)
+        mean = np.where(np.isnan(expected), finding.mean, expected)
+        empty = (bound >= finding.quantity.vacuous_from) & ~(mean > bound)
         check.settle(np.isposinf(bound), VACUOUS, "the bound is infinite")
         check.settle(empty, VACUOUS, "the bound is ½ or more")
+    error = _TOLERANCE_OF_EXPECTED * check.summary.expected[:, check.method]
+    check.settle(check.refutes((expected - error, expected + error)), VIOLATED, "by the exact mean")
+    check.settle(np.isfinite(expected), HOLDS, "by the exact mean")
     has_rows = np.isfinite(check.summary.evaluator[:, check.method])
     if claim.user_code and not check.summary.metric_failures.get(check.metric, np.zeros(1)).any():
         null = f"needs {check.metric}, which is null here"

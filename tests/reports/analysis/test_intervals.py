@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pytest
@@ -11,12 +13,12 @@ from mcengine.reports.view.wording import with_interval
 
 
 def test_hall_interval_inverts_the_cubic():
-    x = np.random.default_rng(0).lognormal(size=40)
-    skew, quantile = stats.skew(x), stats.t.ppf(0.975, 39)
+    x = np.random.default_rng(0).lognormal(size=50)
+    skew, quantile = stats.skew(x), stats.t.ppf(0.975, 49)
 
     def transformed(mean, target):
         t = (x.mean() - mean) / x.std(ddof=1)
-        return np.sqrt(40) * (t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 240) - target
+        return np.sqrt(50) * (t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 300) - target
 
     expected = [brentq(transformed, -50, 50, args=(q,)) for q in (quantile, -quantile)]
     np.testing.assert_allclose(Estimate.of(x).hall(), expected)
@@ -26,6 +28,14 @@ def test_it_covers_a_skewed_mean_where_student_does_not():
     estimate = Estimate.of(np.random.default_rng(0).chisquare(1, (40_000, 100)))
     hall, student = (np.mean((a <= 1) & (b >= 1)) for a, b in (estimate.hall(), estimate.student()))
     assert student < 0.94 < hall < 0.96
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_few_skewed_values_of_one_sign_are_covered_too(sign):
+    estimate = Estimate.of(sign * np.random.default_rng(0).exponential(size=(10_000, 5)))
+    plain = replace(estimate, likely_skew=0 * estimate.skew)
+    ours, hall = (np.mean((a <= sign) & (b >= sign)) for a, b in (estimate.hall(), plain.hall()))
+    assert hall < 0.93 and 0.95 < ours < 0.99
 
 
 def test_tiny_values_absent_values_and_too_few():

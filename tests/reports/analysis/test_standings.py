@@ -70,6 +70,34 @@ def test_rounding_luck_and_absent_rows_beat_nobody():
     assert judged(counts).beaten.tolist() == [[False, True]]
 
 
+def test_a_method_that_loses_19_of_20_pairs_is_beaten():
+    rng = np.random.default_rng(0)
+    leader = 0.02 + 0.005 * rng.random(20)
+    steady, erratic = leader + rng.normal(0.07, 0.01, 20), leader + rng.lognormal(-5, 1.5, 20)
+    steady[0] = leader[0] - 0.04
+    found = judged(np.array([[leader, steady, erratic, *[leader] * 3]]))
+    assert found.beaten.tolist() == [[False, True, True, False, False, False]]
+
+
+def test_a_leader_with_a_heavy_tail_must_be_far_ahead():
+    leader = np.append(1e-4 * np.random.default_rng(0).random(99), 0.02)
+    values = np.array([[leader, leader + 1e-3, leader + 0.1]])
+    compared = Compared(Risk(), values, np.array([False]), slice(None))
+    flags = np.array([[True, False, False]])
+    assert contest(compared, flags & False, flags).beaten.tolist() == [[False, False, True]]
+
+
+def test_failing_on_hard_data_gains_no_rank_and_costs_the_others_nothing():
+    hardness = np.linspace(0, 1, 40)
+    best, second = 0.1 * hardness, 0.3 * hardness
+    fussy = np.where(hardness < 0.6, second + 0.001, np.nan)
+    hopeless = np.where(hardness == 0, 0.001, np.nan)
+    found = judged(np.array([[fussy, second, best, hopeless]]))
+    assert found.rank.tolist() == [[3, 2, 1, 4]] and found.pairs.tolist() == [[24, 40, 40, 1]]
+    assert found.mean[0, 0] == pytest.approx(found.mean[0, 1] + 0.001)
+    assert found.beaten.tolist() == [[True, True, False, False]]
+
+
 def test_twice_the_excess_is_found_although_a_test_set_hides_it_in_the_risk(tmp_path):
     (tmp_path / "half.py").write_text(HALF)
     methods = ["lda", {"name": "half", "estimator": "half.py:Half"}]

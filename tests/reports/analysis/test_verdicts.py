@@ -23,13 +23,29 @@ def with_bound(monkeypatch, name, bound):
     monkeypatch.setattr(type(Catalog().find("claim", name)), "bound", bound)
 
 
+# No exact mean is known here, so the repetitions decide.
+SAMPLED = LDA | {"covariance": "ar1", "correlation": 0.1, "d": 6}
+
+
 def test_a_shrunken_bound_is_violated(tmp_path, monkeypatch):
-    study = run_here(LDA, tmp_path)
+    study = run_here(SAMPLED, tmp_path)
     (row,) = study.claims().query("claim == 'estimation'").itertuples()
-    assert row.verdict == "holds"
-    assert row.bound == pytest.approx(2 / np.sqrt(2 * np.pi) * np.sqrt(4 * 20 / 2000))
+    assert row.verdict == "holds" and np.isnan(row.expected)
     for factor, verdict in ((0.5, "violated"), (1, "inconclusive")):
         with_bound(monkeypatch, "estimation", lambda *_, f=factor: row.value * f)
+        assert verdicts(mcengine.load(tmp_path))["estimation"] == verdict
+
+
+def test_an_exact_mean_decides_what_two_repetitions_cannot(tmp_path, monkeypatch):
+    study = run_here(LDA | {"repetitions": 2}, tmp_path)
+    exact = theory.expected_excess(method="lda", d=20, s=20, n=2000, eta=0.3, separation=3)
+    lines = study.summary().set_index("metric")
+    risk = exact + lines["mean"].bayes_risk
+    assert lines.expected.dropna().to_dict() == pytest.approx({"excess_risk": exact, "risk": risk})
+    (row,) = study.claims().query("claim == 'estimation'").itertuples()
+    assert row.bound == pytest.approx(2 / np.sqrt(2 * np.pi) * np.sqrt(4 * 20 / 2000))
+    for factor, verdict in ((0.999, "violated"), (1, "holds"), (1.001, "holds")):
+        with_bound(monkeypatch, "estimation", lambda *_, f=factor: exact * f)
         assert verdicts(mcengine.load(tmp_path))["estimation"] == verdict
 
 
@@ -64,7 +80,7 @@ def test_exact_values_on_their_bound_hold(tmp_path):
 def test_many_cells_on_their_bound_rarely_raise_an_alarm(tmp_path, monkeypatch, name):
     """Skewed values with a known mean stand in for the rows of 300 studies of 150 cells."""
     grids = {
-        "estimation": LDA | {"d": 2},
+        "estimation": SAMPLED | {"d": 2},
         "separability_lower": BALLS | {"d": 2},
         "logistic_link": {"model": "logistic", "methods": ["logistic"], "d": 2, "beta": 1, "n": 30},
     }
@@ -104,7 +120,7 @@ def test_a_cell_far_in_the_tail_is_flagged_and_inconclusive(tmp_path):
         ({"mechanism": "fixed"}, "not_applicable", "needs mechanism = mcar"),
         ({"methods": [{"name": "lda", "impute": "zero"}]}, "not_applicable", "needs lda with"),
         ({"n": 20}, "vacuous", "the bound is ½"),
-        ({"repetitions": 1}, "inconclusive", "one repetition"),
+        (SAMPLED | {"repetitions": 1}, "inconclusive", "one repetition"),
     ],
 )
 def test_why_a_claim_gets_no_answer(tmp_path, keys, verdict, reason):
