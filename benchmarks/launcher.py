@@ -26,7 +26,8 @@ from mcengine.store.buffers import column
 from mcengine.store.folder import Folder
 from mcengine.study.console import Console
 from mcengine.study.launching import Launch
-from mcengine.study.running import begin_run, current_targets
+from mcengine.study.session import Session
+from mcengine.study.strategies.choice import rounds_of
 from mcengine.tasks.backlog import Backlog
 from mcengine.tasks.blocks import Outcome, Packed, Task
 
@@ -106,10 +107,11 @@ def _like(template: pa.RecordBatch, **columns: object) -> pa.RecordBatch:
 def _simulate(name: str, keys: dict[str, object]) -> list[str]:
     grid = read_grid(keys)
     with TemporaryDirectory() as out, (folder := Folder(Path(out))).locked():
-        begin_run(folder, grid, {})
+        console, first = _Silent(progress=False), next(rounds_of(grid, folder.tables))
+        Session(folder, console).begin(grid, first)
         tables, executor = folder.tables(), Simulated()
-        backlog = Backlog(grid.experiments, current_targets(grid, tables, 0), tables)
-        Launch(folder, _Silent(progress=False)).execute(backlog, executor)
+        backlog = Backlog(first.experiments, first.repetitions, tables)
+        Launch(folder, console).execute(backlog, executor)
         executor.charge()
         assert folder.tables()["risk"].row_count == backlog.rows_missing
     return [

@@ -9,7 +9,7 @@ import pytest
 
 from mcengine.grid.reading import read_grid
 from mcengine.store.folder import Folder
-from mcengine.study.running import current_targets
+from mcengine.study.strategies.choice import rounds_of
 from mcengine.tasks.backlog import Backlog
 from tests.support.ray_cluster import running_cluster
 from tests.support.runs import ROOT, assert_same_bits, start, wait_until
@@ -55,8 +55,9 @@ AUTOSCALING = {
 
 def cores_needed(study):
     """A core for each minute of work."""
-    grid, tables = read_grid(study.grid), Folder(study.out).tables()
-    return math.ceil(Backlog(grid.experiments, current_targets(grid, tables, 0), tables).work / 60)
+    folder = Folder(study.out)
+    first = next(rounds_of(read_grid(study.grid), folder.tables))
+    return math.ceil(Backlog(first.experiments, first.repetitions, folder.tables()).work / 60)
 
 
 @pytest.mark.parametrize("workers", [None, 8])

@@ -16,7 +16,16 @@ from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.estimators import read_estimators
 from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
 from mcengine.grid.entries.presentation import Labels, label_problems, read_label
-from mcengine.grid.entries.values import Axis, Choice, Free, Listed, Number, Numbers, read_axis
+from mcengine.grid.entries.values import (
+    Axis,
+    Choice,
+    Free,
+    Listed,
+    Number,
+    Numbers,
+    Span,
+    read_axis,
+)
 from mcengine.grid.inputs import Inputs
 from mcengine.messages import nearest, shown
 
@@ -124,6 +133,8 @@ def _tune_table(entry: Mapping[str, Any], fixed: Collection[str]) -> Mapping[str
 
 def _wrapped(base: Method, tune: Mapping[str, Sequence[Any]]) -> Method:
     for key, values in tune.items():
+        if any(isinstance(each, Span) for each in values):
+            raise BadValue(f"tunes {key} over a range without points; add points = 5 or so")
         if len(values) < 2:
             raise BadValue(f"tunes {key} over one value; list at least two to choose from")
     return Tuned(base, tune) if tune else base
