@@ -213,7 +213,7 @@ class _ConjugateGradients:
         first = size = residual @ direction
         finest = (_HUGE_TOLERANCE if self.huge else _TOLERANCE) ** 2
         for _ in range(max(len(descent) // 4, 8)):
-            gain = max(descent @ step / loss, 1e-300)
+            gain = max(float(descent @ step) / loss, 1e-300)
             if step.any() and size <= first * min(max(gain, finest / gain), _ROUGHEST):
                 return step
             pushed = _hessian_times(rows, curvature, direction) + penalty * direction

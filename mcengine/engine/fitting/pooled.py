@@ -8,11 +8,11 @@ complete data, and vanishes as n grows.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from mcengine.engine.arrays import Array, ratio
-from mcengine.engine.fitting.units import Units
 
 _SMALLEST_FLOOR, _STRONGEST_FLOOR = 1e-8, 0.5
 # Within a tier, the odds of a gap differ by at most this factor.
@@ -56,36 +56,49 @@ def pairwise_covariance(
     is the maximum likelihood estimate, which scikit-learn's LDA uses.
     """
     labels, weights = np.asarray(labels, np.intp), np.ones(len(x)) if weights is None else weights
-    units, n = Units.of(x, observed, weights), weights.sum()
     members = (labels == np.arange(labels.max() + 1)[:, None]) * weights
-    deviations, counts = units.standardise(x, observed), members @ observed
-    means = ratio(members @ deviations, counts)
-    deviations -= means.take(labels, axis=0)
+    counts, n = members @ observed.astype(float), weights.sum()
+    means = ratio(members @ x, counts)
+    deviations = means.take(labels, axis=0)
+    np.subtract(x, deviations, out=deviations)
     deviations *= observed
-    freedom = np.maximum(counts - 1, 0).sum(axis=0)
-    variances = pooled_variances(weights @ deviations**2, freedom, np.ptp(means, axis=0))
-    matrix = repaired_covariance(deviations, observed, weights, counts > 0, variances)
-    matrix *= np.outer(units.scale, units.scale * max(n - len(members), 1) / n)
+    squares = weights @ np.square(deviations)
+    centre = ratio((counts * means).sum(axis=0), counts.sum(axis=0))
+    shifts = (means - centre) * (counts > 0)
+    gaps, freedom = np.ptp(shifts, axis=0), np.maximum(counts - 1, 0).sum(axis=0)
+    used = varying(squares, gaps, centre, len(x))
+    deviations[:, ~used] = 0.0
+    variances = pooled_variances(squares * used, freedom, gaps * used)
+    overall = ratio(squares + (counts * shifts**2).sum(axis=0), counts.sum(axis=0))
+    matrix = repaired_covariance(deviations, observed, weights, counts > 0, variances, overall)
+    matrix *= max(n - len(members), 1) / n
     return matrix
 
 
 def repaired_covariance(
-    deviations: Array, observed: Array, weights: Array, groups_seen: Array, variances: Array
+    deviations: Array,
+    observed: Array,
+    weights: Array,
+    groups_seen: Array,
+    variances: Array,
+    overall: Array | float = 1.0,
 ) -> Array:
-    """The unbiased pairwise covariance (d, d), made definite, of columns in standard units.
+    """The unbiased pairwise covariance (d, d), made positive definite.
 
     `deviations` (n, d) are taken from the means of G groups, and are 0 at the gaps. `groups_seen`
-    (G, d) says which of those means exist, and `variances` (d,) are pooled within the groups.
+    (G, d) says which of those means exist. The `variances` (d,) are pooled within the groups, and
+    the `overall` ones ignore the groups.
     """
     n, d, groups = weights.sum(), len(variances), groups_seen.astype(float)
     pairs = np.full((d, d), n) if observed.all() else _gram(observed.astype(float), weights)
     freedom, products = pairs - groups.T @ groups, np.sqrt(np.outer(variances, variances))
-    correlations = _gram(deviations, weights) * (freedom > 0) / (np.maximum(freedom, 1) * products)
+    gram = _gram(deviations, weights)
+    correlations = gram * (freedom > 0) / (np.maximum(freedom, 1) * products)
     np.fill_diagonal(correlations, 1.0)
     # The variance that the gaps add to each correlation.
     noise = np.maximum(1 / np.maximum(pairs, 1) - 1 / n, 0) * (pairs > 0)
     np.fill_diagonal(noise, 0.0)
-    spread = np.asarray(deviations.any(axis=0))
+    spread = gram.diagonal() > 0
 
     def floor(tier: Array, columns: Array) -> float:
         if np.count_nonzero(spread[columns]) > n - len(groups):
@@ -107,7 +120,7 @@ def repaired_covariance(
         earlier = columns
     # A handful of values can part the classes by luck, with next to no variance within them.
     doubt = (_HANDFUL * (1 / np.maximum(pairs.diagonal(), 1) - 1 / n)) ** 2
-    return np.asarray(correlations * products + np.diag(doubt))
+    return np.asarray(correlations * products + np.diag(doubt * overall))
 
 
 def _gram(rows: Array, weights: Array) -> Array:
@@ -134,7 +147,11 @@ def _given(matrix: Array, tier: Array, earlier: Array) -> Array:
 
 def _loading(matrix: Array, floor: float) -> float:
     """The least ε ≥ 0 for which no eigenvalue of (matrix + ε·I)/(1 + ε) is below the floor."""
+    floor = min(max(floor, _SMALLEST_FLOOR), _STRONGEST_FLOOR)
+    with suppress(np.linalg.LinAlgError):  # This settles the usual case, at a tenth of the cost.
+        np.linalg.cholesky(matrix - floor * np.eye(len(matrix)))
+        return 0.0
     smallest = float(np.linalg.eigvalsh(matrix)[0])
     # A negative eigenvalue proves an error of at least its size.
-    floor = min(max(floor, -smallest, _SMALLEST_FLOOR), _STRONGEST_FLOOR)
+    floor = min(max(floor, -smallest), _STRONGEST_FLOOR)
     return max(floor - smallest, 0.0) / (1 - floor)

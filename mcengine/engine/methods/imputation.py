@@ -128,7 +128,7 @@ class Imputation:
         fill = _column_means(rows) if self.kind == "mean" else np.zeros(rows.x.shape[1])
         # Arithmetic is several times faster than `where` on a random mask. x is 0 at the gaps.
         filled = np.empty(rows.x.shape)
-        for part in slices(*filled.shape):
+        for part in slices(len(filled), len(fill)):
             np.add(rows.x[part], ~rows.observed[part] * fill, out=filled[part])
         return _Filler(fill), filled
 

@@ -22,10 +22,9 @@ from mcengine.engine.fitting.pooled import (
 )
 from mcengine.engine.methods.base import Effort, Method, Needs
 from mcengine.engine.methods.imputation import Imputation, Impute
-from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
 from mcengine.engine.theory import expected
-from mcengine.engine.training import Training
+from mcengine.engine.training import GivenSamples, Training
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,7 @@ class FromClassMeans(UsesCovariance):
         return means[:, 0] - means[:, 1], (means[:, 0] + means[:, 1]) / 2
 
     def discriminants(self, training: Training) -> list[LinearRule]:
-        moments, truth = training.moments, training.truth
-        estimate = self.estimate(truth is not None)
+        truth, estimate = training.truth, self.estimate(training.truth is not None)
         covariances: Sequence[Covariance]
         if truth is not None and estimate == "known":
             covariances = truth.covariances
@@ -79,21 +77,15 @@ class FromClassMeans(UsesCovariance):
             delta, centre = self.direction(training, variances)
             biases = np.log(truth.priors / (1 - truth.priors))
         else:
-            freedom = np.maximum(moments.counts - 1, 0).sum(axis=1)
-            gap, squares = moments.means[:, 0] - moments.means[:, 1], training.squares.sum(axis=1)
-            used = varying(squares, gap, moments.means[:, 0], freedom + 2)
-            variances = pooled_variances(squares * used, freedom, gap * used)
-            if estimate == "estimated" or training.arbitrary_units:
-                # A column tells the classes apart only if both show it.
-                used &= moments.counts.all(axis=1)
-            if estimate == "diagonal":
-                covariances = [Diagonal(each) for each in variances]
-            else:
-                covariances = list(map(_pairwise, training.rows, used))
+            if estimate == "estimated":
+                # The rows are needed anyway, so the means need not draw them a second time.
+                training = GivenSamples(training.rows, None, training.arbitrary_units)
+            estimator = _pairwise if estimate == "estimated" else _diagonal
+            covariances, variances, used = estimator(training)
             delta, centre = self.direction(training, variances)
             # With an estimated prior, an absent class is never predicted.
-            delta *= moments.sizes.all(axis=1, keepdims=True) & used
-            biases = log_odds_of(moments.sizes)
+            delta *= training.moments.sizes.all(axis=1, keepdims=True) & used
+            biases = log_odds_of(training.moments.sizes)
         return [
             FixedWeights(each / covariance.variances, middle, bias)
             if isinstance(covariance, Diagonal)
@@ -104,10 +96,31 @@ class FromClassMeans(UsesCovariance):
         ]
 
 
-def _pairwise(rows: Sample, used: Array) -> Covariance:
-    """A column that is not `used` is correlated with no other, and so gets no weight."""
-    x = rows.x if used.all() else rows.x * used
-    return Dense(pairwise_covariance(x, rows.observed, rows.positive), shared=False)
+def _diagonal(training: Training) -> tuple[Sequence[Covariance], Array, Array]:
+    """Each repetition's Σ, its pooled variances (R, d), and the columns that may get a weight."""
+    counts, means = training.moments.counts, training.moments.means
+    freedom = np.maximum(counts - 1, 0).sum(axis=1)
+    gap, squares = means[:, 0] - means[:, 1], training.squares.sum(axis=1)
+    used = varying(squares, gap, means[:, 0], freedom + 2)
+    variances = pooled_variances(squares * used, freedom, gap * used)
+    if training.arbitrary_units:
+        # 0 is no guess for the mean of no values.
+        used &= counts.all(axis=1)
+    return [Diagonal(each) for each in variances], variances, used
+
+
+def _pairwise(training: Training) -> tuple[Sequence[Covariance], Array, Array]:
+    """The same. A column that a class never shows gets no correlations, and so no weight."""
+    moments, covariances = training.moments, []
+    shown, n = moments.counts.all(axis=1), moments.sizes.sum(axis=1, keepdims=True)
+    for rows, own in zip(training.rows, shown, strict=True):
+        x = rows.x if own.all() else rows.x * own
+        covariances.append(
+            Dense(pairwise_covariance(x, rows.observed, rows.positive), shared=False)
+        )
+    variances = np.array([each.variances for each in covariances]) * n / np.maximum(n - 2, 1)
+    gap = moments.means[:, 0] - moments.means[:, 1]
+    return covariances, variances, shown & varying(np.zeros(1), gap, moments.means[:, 0], n)
 
 
 @dataclass(frozen=True)

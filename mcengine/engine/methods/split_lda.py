@@ -67,9 +67,8 @@ class SplitLDA(UsesCovariance):
             if estimate == "estimated":
                 observed, groups = rows.observed[plan.order], np.repeat(plan.patterns, 2, axis=0)
                 ones = np.ones(len(x))
-                scale = Units.of(x, observed, ones).scale
-                standard = deviations / scale, observed, ones, groups, variances / scale**2
-                matrix = repaired_covariance(*standard) * np.outer(scale, scale)
+                overall = Units.of(x, observed, ones).scale ** 2
+                matrix = repaired_covariance(deviations, observed, ones, groups, variances, overall)
                 covariance = Dense(matrix, shared=False)
         weights = covariance.solve(delta, plan.patterns)
         biases = log_odds_of(sizes) - row_dot(weights, means.mean(axis=1))
