@@ -150,6 +150,9 @@ class Tuned(Method):
     def holds_matrix(self, cell: Cell) -> bool:
         return any(each.holds_matrix(cell) for each in self.candidates)
 
+    def has_fixed_weights(self, cell: Cell) -> bool:
+        return all(each.has_fixed_weights(cell) for each in self.candidates)
+
     def rows_per_pattern(self) -> int | None:
         return min(filter(None, (c.rows_per_pattern() for c in self.candidates)), default=None)
 
