@@ -1,8 +1,9 @@
 """Training data for a block of repetitions, drawn only as far as the methods look at it.
 
 With independent entries the class sizes, counts and means are drawn from their own law, at O(d)
-whatever n is. Rows, if a method asks for them, are then drawn given those statistics. So every
-method sees the same data set, and no method's presence changes another's result.
+whatever n is. Under some correlations they are drawn from the masks alone (class_sums.py). Rows, if
+a method asks for them, are then drawn given those statistics. So every method sees the same data
+set, and no method's presence changes another's result.
 """
 
 from abc import ABC, abstractmethod
@@ -14,8 +15,11 @@ import numpy as np
 
 from mcengine.engine.arrays import Array, ratio, row_dot, slices, stacked
 from mcengine.engine.binomial import binomials
+from mcengine.engine.class_sums import ClassSums, Sampler, sampler_of
 from mcengine.engine.covariances import Covariance
+from mcengine.engine.gaps.independent import IndependentGaps
 from mcengine.engine.populations.base import FinitePopulation, Sample, concatenate
+from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.populations.mixture import PatternMixture
 from mcengine.engine.problem import Problem, Setting
 from mcengine.engine.streams import Purpose
@@ -223,10 +227,66 @@ def _of(values: Array, repetitions: slice) -> Array:
     return values[repetitions] if values.ndim == 3 else values
 
 
+class DrawnSums(DrawnRows):
+    """Correlated Gaussian classes under mcar. Counts and means cost a few operations on bits."""
+
+    def _classes(self, index: int) -> list[tuple[Array, ClassSums]]:
+        """The true mean and the sums of each class."""
+        setting, n = self.settings[index], self.problem.cell.get("n")
+        classes, rng = setting.population, self.generator(index, Purpose.TRAINING)
+        sampler = _sampler(self.problem, setting)
+        assert sampler and isinstance(classes, GaussianClasses)
+        positives = int(rng.binomial(n, classes.prior))
+        return list(
+            zip(classes.means, map(sampler, rng.spawn(2), (positives, n - positives)), strict=True)
+        )
+
+    @cached_property
+    def moments(self) -> Moments:
+        shape = len(self), 2, self.problem.cell.d
+        sizes, counts, means = np.empty(shape[:2]), np.empty(shape), np.empty(shape)
+        for index in range(len(self)):
+            for k, (mean, each) in enumerate(self._classes(index)):
+                seen, sums = each.totals
+                sizes[index, k], counts[index, k] = each.size, seen
+                means[index, k] = ratio(sums + seen * mean, seen)
+        return Moments(sizes, counts, means)
+
+    def _chunks(self, index: int) -> Iterable[Sample]:
+        for k, (mean, each) in enumerate(self._classes(index)):
+            for x, observed in each.rows(mean, hold=False):
+                yield Sample(x, observed, np.full(len(x), k == 0))
+
+    def _draw_rows(self, index: int) -> Sample:
+        classes, cell = self._classes(index), self.problem.cell
+        n, start = cell.get("n"), 0
+        order = self.generator(index, Purpose.ROWS).permutation(n)
+        rows = Sample(np.empty((n, cell.d)), np.empty((n, cell.d), bool), np.empty(n, bool))
+        for k, (mean, each) in enumerate(classes):
+            for x, observed in each.rows(mean, hold=True):
+                places = order[start : start + len(x)]
+                rows.x[places], rows.observed[places], rows.positive[places] = x, observed, k == 0
+                start += len(x)
+        return rows
+
+
+def _sampler(problem: Problem, setting: Setting) -> Sampler | None:
+    classes, gaps = setting.population, setting.gaps
+    if isinstance(classes, GaussianClasses) and isinstance(gaps, IndependentGaps):
+        return sampler_of(problem.cell, classes.covariance, gaps.eta)
+    return None
+
+
+def _kernel(problem: Problem, setting: Setting) -> type[DrawnRows]:
+    if setting.independent_entries:
+        return DrawnStatistics
+    return DrawnSums if _sampler(problem, setting) else DrawnRows
+
+
 def share_a_kernel(settings: Sequence[Setting]) -> bool:
     """A random model may offer more in one repetition than in another."""
     kinds = {
-        (each.independent_entries is None, each.population.class_covariance is None)
+        (type(each.population), type(each.population.class_covariance), type(each.gaps))
         for each in set(settings)
     }
     return len(kinds) == 1
@@ -236,5 +296,4 @@ def draw_training(
     problem: Problem, repetitions: Sequence[int], settings: Sequence[Setting] = ()
 ) -> DrawnRows:
     settings = settings or [problem.setting(repetition) for repetition in repetitions]
-    kind = DrawnStatistics if settings[0].independent_entries else DrawnRows
-    return kind(problem, repetitions, settings)
+    return _kernel(problem, settings[0])(problem, repetitions, settings)
