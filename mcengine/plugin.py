@@ -2,7 +2,8 @@
 
 Mark a function with one of the five decorators, and name its file in the grid, as in
 `plugins = ["mine.py"]`. The function's name is then known to the grid, and its docstring goes into
-the report. The decorators leave the function as it is, so you can still call it yourself.
+the report. A dict grid also takes the function itself in place of its name. The decorators leave
+the function as it is, so you can still call it yourself.
 
 Parameters are filled by name. One without a default is a key of the grid, such as `d` or `eta`, or
 one of the inputs that its decorator lists. One with a default is an option, which the grid may set.
@@ -14,16 +15,21 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeVar, overload
 
 from mcengine.engine.component import Mistake
-from mcengine.usercode.plugins.discovery import MARK, MARKED
+from mcengine.usercode.live import MARK, MARKED
+from mcengine.usercode.matrices import FactorCovariance
+from mcengine.usercode.plugins.rules import Discriminant, LinearRule
 from mcengine.usercode.plugins.values import (
+    Gaps,
     GaussianClasses,
-    LinearRule,
     LogisticRows,
     PatternMixture,
     Sampler,
 )
 
 __all__ = [
+    "Discriminant",
+    "FactorCovariance",
+    "Gaps",
     "GaussianClasses",
     "LinearRule",
     "LogisticRows",
@@ -76,8 +82,9 @@ def mechanism(function: _Function) -> _Function:
     Parameters
     ----------
     function : returns booleans (rows, d), True where an entry is missing. It may ask for `rng`,
-        the number of `rows`, and the complete `X` and `y`. If it asks for neither of those two,
-        the Bayes risk stays known and linear rules need no test set.
+        the `population`, the number of `rows`, and the complete `X` and `y`. If it asks for neither
+        of the last two, the Bayes risk stays known and linear rules need no test set. If it asks
+        for none of the last three, it returns `Gaps`, which may bring its own posterior.
 
     Examples
     --------
@@ -93,10 +100,11 @@ def method(function: _Function) -> _Function:
 
     Parameters
     ----------
-    function : returns a `LinearRule`, or a fitted classifier in the style of scikit-learn. It may
-        ask for `rng`; for `X` (n, d) with NaN at the gaps and `y` (n,); for the class `sizes` (2,),
-        and the `counts` and `means` (2, d) of the observed values; and for the true `covariance`
-        (d, d). Without `X` and `y` it runs at about the speed of `lda`.
+    function : returns a `LinearRule`, a `Discriminant`, or a fitted classifier in the style of
+        scikit-learn. It may ask for `rng`; for `X` (n, d) with NaN at the gaps and `y` (n,); for
+        the class `sizes` (2,), and the `counts` and `means` (2, d) of the observed values; and for
+        the true `covariance` or the `estimated_covariance` (d, d). Without `X` and `y` it runs at
+        about the speed of `lda`.
 
     Examples
     --------
@@ -107,7 +115,23 @@ def method(function: _Function) -> _Function:
     return _mark(function, "method")
 
 
-def metric(function: _Function) -> _Function:
+@overload
+def metric(function: _Function, /) -> _Function: ...
+
+
+@overload
+def metric(
+    *, better: Literal["lower", "higher"] | None = None, label: str | None = None
+) -> Callable[[_Function], _Function]: ...
+
+
+def metric(
+    function: Any = None,
+    /,
+    *,
+    better: Literal["lower", "higher"] | None = None,
+    label: str | None = None,
+) -> Any:
     """Marks a metric, a number that is measured on each fitted rule.
 
     Parameters
@@ -115,14 +139,24 @@ def metric(function: _Function) -> _Function:
     function : returns a number, or None where it does not apply. It may ask for the fitted `rule`
         and the `population`; and of a test set for `X`, `y`, the rule's `scores` and
         `probabilities`, and the true `posterior`. Where one of those is unknown, the value is null.
+    better : "lower" or "higher", if methods are to be ranked by it.
+    label : its name in figures and tables.
 
     Examples
     --------
-    >>> @metric
+    >>> @metric(better="higher", label="Sensitivity")
     ... def sensitivity(y, scores):
     ...     return (scores[y == 1] > 0).mean()
     """
-    return _mark(function, "metric")
+    if better not in ("lower", "higher", None):
+        raise Mistake(f'better must be "lower" or "higher", not {better!r}')
+    if label is not None and not (isinstance(label, str) and label.isprintable()):
+        raise Mistake(f"the label of a metric must be one line of text, not {label!r}")
+
+    def mark(function: _Function) -> _Function:
+        return _mark(function, "metric", better=better, label=label)
+
+    return mark if function is None else mark(function)
 
 
 @overload
@@ -132,8 +166,8 @@ def claim(function: _Function, /) -> _Function: ...
 @overload
 def claim(
     *,
-    method: str | None = None,
-    metric: str = "excess_risk",
+    method: str | Callable[..., Any] | None = None,
+    metric: str | Callable[..., Any] = "excess_risk",
     side: Literal["below", "above"] = "below",
 ) -> Callable[[_Function], _Function]: ...
 
@@ -142,8 +176,8 @@ def claim(
     function: Any = None,
     /,
     *,
-    method: str | None = None,
-    metric: str = "excess_risk",
+    method: str | Callable[..., Any] | None = None,
+    metric: str | Callable[..., Any] = "excess_risk",
     side: Literal["below", "above"] = "below",
 ) -> Any:
     """Marks a claim: a bound on the mean of a metric, which the report judges in every cell.
@@ -153,8 +187,8 @@ def claim(
 
     Parameters
     ----------
-    method : the name of the method that the claim is about. Without it, it is about every method.
-    metric : a column such as "risk", or the name of a metric that the grid asks for.
+    method : the method that the claim is about, or its name. Without it, it is about every method.
+    metric : a column such as "risk", or a metric that the grid asks for.
     side : "below" if the mean is claimed to lie below the bound, or "above".
 
     Examples
@@ -165,6 +199,7 @@ def claim(
     """
     if side not in ("below", "above"):
         raise Mistake(f'the side of a claim must be "below" or "above", not {side!r}')
+    method, metric = getattr(method, "__name__", method), getattr(metric, "__name__", metric)
     if (
         not isinstance(metric, str)
         or not isinstance(method, str | None)

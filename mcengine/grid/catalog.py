@@ -39,7 +39,6 @@ from mcengine.engine.models.logistic import Logistic
 from mcengine.engine.models.pattern_mixture import ShiftedByPattern
 from mcengine.errors import BadValue
 from mcengine.messages import nearest
-from mcengine.store.schema import SCHEMAS
 from mcengine.usercode.plugins.functions import UserComponent
 
 _Kind = TypeVar("_Kind", bound=Component)
@@ -87,12 +86,6 @@ BUILT_IN: list[Component] = [
 # Measures that take no `methods`, and the one method that each has instead.
 IMPLIED_METHODS: dict[str, Method] = {"separability": Separability()}
 
-# Users' code may not take the name of a built-in. But a name that was free in a release must stay
-# the user's, so a built-in that is added after a release goes into these sets, as (kind, name).
-FREE_FOR_PLUGINS: set[tuple[str, str]] = {("method", "majority")}
-# The methods of the release that brought `estimator`. All later names are free for it.
-TAKEN_FOR_ESTIMATORS = {"bayes", "lda", "sparse_lda", "split_lda", "perceptron", "logistic"}
-
 
 class Catalog:
     """Each component with its default options: the built-in ones, and those of a grid's plugins."""
@@ -101,23 +94,14 @@ class Catalog:
         self._entries = {(each.kind, each.name): each for each in BUILT_IN}
 
     def add(self, components: Iterable[UserComponent]) -> Iterator[str]:
-        """Yields each clash of names."""
+        """A user's name wins over a built-in one. Yields each clash among the user's own."""
         for each in components:
-            key, lower = (each.kind, each.name), (each.kind, each.name.lower())
-            other = self._entries.get(key) or self._entries.get(lower)
-            is_column = (
-                each.kind == "metric"
-                and lower[1] in SCHEMAS["risk"].names + SCHEMAS["separability"].names
-            )
-            if isinstance(other, UserComponent) and other.name == each.name:
-                if other != each:
-                    yield f"{each.kind} {each.name} is also in {other.function.file}; rename one"
-            elif is_column:
-                yield f"metric {each.name} has the name of a built-in column of the rows; rename it"
-            elif other and not other.user_code and lower not in FREE_FOR_PLUGINS:
-                yield f"{each.kind} {each.name} has the name of a built-in one; rename it"
-            else:
-                self._entries[key] = each
+            other = self._entries.get((each.kind, each.name))
+            if not isinstance(other, UserComponent):
+                self._entries[each.kind, each.name] = each
+            elif other != each:
+                here, there = each.function.file, other.function.file
+                yield f"{each.kind} {each.name} in {here} is also in {there}; rename one"
 
     def every(self, kind: type[_Kind]) -> list[_Kind]:
         return [each for each in self._entries.values() if isinstance(each, kind)]

@@ -18,18 +18,19 @@ from mcengine.errors import BadValue
 from mcengine.grid.inputs import Caller, Inputs, unescaped
 from mcengine.usercode.files import Code, installed_code, local_code
 from mcengine.usercode.plugins.data import UserModel
-from mcengine.usercode.plugins.discovery import components_of, describe
-from mcengine.usercode.plugins.functions import Raised, UserComponent
+from mcengine.usercode.plugins.discovery import components_of, describe, describe_estimator
+from mcengine.usercode.plugins.functions import Function, Raised, UserComponent
 
 
-def estimator_code(reference: str, inputs: Inputs) -> Code:
+def estimator_function(name: str, reference: str, inputs: Inputs) -> Function:
     """`file.py:name`, or `module:name` for a module beside the grid or an installed one."""
     where, _, attribute = reference.strip().rpartition(":")
     if not where or not attribute.isidentifier():
         raise BadValue('must look like "module:Class" or "file.py:function"')
-    code = _find(where, attribute, inputs)
-    _note(code, where, inputs)
-    return code
+    code, doing = _find(where, attribute, inputs), f"importing {where}"
+    function = inputs.caller(doing, describe_estimator, code, where, name, importing=True)
+    _note(function.code, where, inputs)
+    return function
 
 
 def plugin_components(reference: str, inputs: Inputs) -> list[UserComponent]:
@@ -38,7 +39,7 @@ def plugin_components(reference: str, inputs: Inputs) -> list[UserComponent]:
         f"importing {reference}", describe, code, reference, importing=True
     )
     _note(code, reference, inputs)
-    return components_of(list(functions), code, reference)
+    return components_of(functions, code, reference)
 
 
 def _find(where: str, attribute: str, inputs: Inputs) -> Code:

@@ -1,40 +1,139 @@
 """A grid's `plugins`: loading them, and setting their claims against its experiments."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
+from uuid import uuid4
 
 from mcengine.engine.cell import KEYS
-from mcengine.engine.component import Component
+from mcengine.engine.component import Component, Mistake
 from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Metric
 from mcengine.engine.metrics.columns import COLUMN_BY_NAME
 from mcengine.errors import BadValue
-from mcengine.grid.catalog import Catalog
+from mcengine.grid.catalog import BUILT_IN, Catalog
+from mcengine.grid.entries.components import COMPONENT_KEYS
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
 from mcengine.grid.outlines import plugin_components
 from mcengine.messages import nearest, shown
+from mcengine.store.schema import SCHEMAS
+from mcengine.usercode.estimator import Part
+from mcengine.usercode.live import LiveCode, from_bytes, frozen, to_bytes
+from mcengine.usercode.params import LITERAL, decoded
 from mcengine.usercode.plugins.claim import UserClaim
+from mcengine.usercode.plugins.discovery import components_of, describe
+from mcengine.usercode.plugins.functions import Function, UserComponent, error_text
+from mcengine.usercode.plugins.metric import UserMetric
+
+_COLUMNS = ("experiment", *SCHEMAS["risk"].names, *SCHEMAS["separability"].names)
+_OBJECT = re.compile(r"object:(\d+)")
+_UNMARKED = "put @plugin.method, or the decorator of its kind, above the function"
 
 
 def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Catalog, list[str]]:
     """Takes the key out of each table. A plugin serves the whole grid, wherever it is named."""
-    catalog, problems, references = Catalog(), [], []
+    loader, references = _Loader(inputs), []
     for table in tables:
         value = table.pop("plugins", [])
         entries = value if isinstance(value, list) else [value]
         if all(isinstance(entry, str) for entry in entries):
             references += [entry.strip() for entry in entries]
         else:
-            problems.append(f'plugins = {shown(value)} must list names in quotes: ["mine.py"]')
+            loader.problems.append(
+                f'plugins = {shown(value)} must list names in quotes: ["mine.py"]'
+            )
+        for key in table.keys() & {*COMPONENT_KEYS, "test", "plot"}:
+            table[key] = loader.resolved(table[key], key)
     for reference in dict.fromkeys(references):
+        if _OBJECT.fullmatch(reference):
+            loader.resolved(reference, "plugins")
+        else:
+            with loader.noting(f"plugin {shown(reference)}"):
+                loader.add(plugin_components(reference, inputs))
+    return loader.catalog, list(dict.fromkeys(loader.problems))
+
+
+class _Loader:
+    """Fills the catalog, and puts into the grid what each live object stands for."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, self.catalog, self.problems = inputs, Catalog(), list[str]()
+        self._reading = uuid4().hex
+        self._names: dict[str, str] = {}
+
+    @contextmanager
+    def noting(self, subject: str) -> Iterator[None]:
         try:
-            clashes = catalog.add(plugin_components(reference, inputs))
-            problems += [f"plugin {shown(reference)}: {clash}" for clash in clashes]
+            yield
         except BadValue as error:
-            problems.append(f"plugin {shown(reference)} {error}")
-    return catalog, problems
+            self.problems.append(f"{subject} {error}")
+
+    def add(self, components: Sequence[UserComponent]) -> None:
+        self.problems += self.catalog.add(components)
+
+    def resolved(self, value: Any, key: str, in_estimator: bool = False) -> Any:
+        """A marked function becomes its name, and an estimator's object a `Part`."""
+        if isinstance(value, Mapping):
+            if in_estimator and _OBJECT.search(str(value.get(LITERAL))):
+                return self.resolved(decoded(value), key, in_estimator)
+            in_estimator = in_estimator or (key == "methods" and "estimator" in value)
+            if not in_estimator and any(each.name == value.get("name") for each in BUILT_IN):
+                return value  # it reads its own objects, such as a table's DataFrame
+            return {name: self.resolved(each, name, in_estimator) for name, each in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(self.resolved(each, key, in_estimator) for each in value)
+        if isinstance(value, str) and (found := _OBJECT.fullmatch(value)):
+            with self.noting(key):
+                return self._stand_in(
+                    self._code(value, f"objects/{found[1]}.pickle"), key, in_estimator
+                )
+        return value
+
+    def _stand_in(self, code: LiveCode, key: str, in_estimator: bool) -> Any:
+        part = Part.of(code.text, Function.of_estimator("", code.library, code.origin, code), None)
+        if in_estimator:
+            return part
+        if code.has_fit and key == "methods":
+            return {"name": code.attribute, "estimator": part}
+        if not code.is_marked:
+            named = key in (*COMPONENT_KEYS, "plugins", "name")
+            mend = _UNMARKED if named else "an option takes numbers, text and lists of them"
+            raise BadValue(f"cannot hold {code.text}: {mend}")
+        if code.digest not in self._names:
+            doing = f"loading {code.text}"
+            try:
+                _, found = self.inputs.caller(doing, describe, code, code.origin, importing=True)
+            except BadValue as error:
+                raise BadValue(f"holds {code.text}, which {error}") from None
+            self.add(components := components_of(found, code, code.origin))
+            self._names[code.digest] = components[0].name
+        return self._names[code.digest]
+
+    def _code(self, reference: str, file: str) -> LiveCode:
+        """From the caller's session, or else from the results folder that the grid lies in."""
+        inputs = self.inputs
+        if reference in inputs.objects:
+            value = inputs.objects[reference]
+            try:
+                code = frozen(value, self._reading)
+            except Exception as error:
+                name = getattr(value, "__name__", None) or f"a {type(value).__name__}"
+                cause = error_text(error)
+                raise BadValue(f"holds {name}, which cannot be sent to a worker: {cause}") from None
+        else:
+            try:
+                code = from_bytes(inputs.path(file).read_bytes())
+            except (OSError, Mistake) as error:
+                raise BadValue(
+                    f"holds an object of a notebook or script, which cannot be had here ({error}). "
+                    "Run the grid from there"
+                ) from None
+        inputs.codes.add(code)
+        inputs.sources[file] = to_bytes(code)
+        return code
 
 
 def plugin_problems(catalog: Catalog, experiments: Sequence[Experiment]) -> Iterator[str]:
@@ -47,6 +146,9 @@ def plugin_problems(catalog: Catalog, experiments: Sequence[Experiment]) -> Iter
         "metric": sorted({*COLUMN_BY_NAME, *metrics}),
         "option": sorted({name for each in components for name in option_values(each)}),
     }
+    for metric in catalog.every(UserMetric):
+        if metric.name.lower() in {*_COLUMNS, *known["option"]}:
+            yield f"metric {metric.name} has the name of a built-in column of the rows; rename it"
     for claim in catalog.every(UserClaim):
         named = [("method", claim.method_name), ("metric", claim.metric)]
         named += [("option", name) for name in claim.function.asks if name not in KEYS]
@@ -59,6 +161,10 @@ def plugin_problems(catalog: Catalog, experiments: Sequence[Experiment]) -> Iter
 
 
 def plugin_notices(catalog: Catalog, experiments: Sequence[Experiment]) -> Iterator[str]:
+    ours = {(each.kind, each.name) for each in BUILT_IN}
+    for each in [*catalog.every(Component), *(m for e in experiments for m in e.methods)]:
+        if each.user_code and (each.kind, each.name) in ours:
+            yield f"your {each.kind} {each.name} takes the name of a built-in one"
     if claims := catalog.every(UserClaim):
         judged = {claim.name for each in experiments for claim in each.claims}
         for claim in claims:

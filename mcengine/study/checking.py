@@ -14,12 +14,13 @@ from mcengine.engine.metrics.base import Metric
 from mcengine.errors import BadValue, UsageError
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller
-from mcengine.grid.reading import Grid, read_grid
+from mcengine.grid.reading import Grid
 from mcengine.store.table import StoredTable
+from mcengine.study.archive.opening import open_grid
 from mcengine.study.arguments import TRIAL_SECONDS, GridSource
 from mcengine.tasks.trials import Trial, Tried, run_trial
+from mcengine.usercode.estimator import UserEstimator
 from mcengine.usercode.plugins.claim import UserClaim
-from mcengine.usercode.plugins.functions import UserComponent
 
 _MOST_ROWS = 3000
 _TEST_ROWS = 1000
@@ -37,7 +38,7 @@ class Checked:
 def check(grid: GridSource, timeout: float | None = None) -> tuple[list[Checked], list[str]]:
     """What the trials of each of the grid's own components showed, and the grid's notices."""
     with Sandbox(timeout or TRIAL_SECONDS) as caller:
-        parsed, results = read_grid(grid, caller=caller), []
+        parsed, results = open_grid(grid, caller=caller), []
         for experiment, component in _user_components(parsed, _MOST_VARIANTS):
             trial = next(_trials(experiment, component))
             tried = _attempt(trial, caller, thorough=True)
@@ -53,7 +54,8 @@ def refuse_mistakes(grid: Grid, tables: dict[str, StoredTable], caller: Caller) 
     """
     mistakes, notices = [], []
     for experiment, component in _user_components(grid, 1):
-        if not isinstance(component, UserComponent) or _has_rows(experiment, component, tables):
+        base = component.candidates[0] if isinstance(component, Method) else component
+        if isinstance(base, UserEstimator) or _has_rows(experiment, component, tables):
             continue
         failed = []
         for trial in _trials(experiment, component):

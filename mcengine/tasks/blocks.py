@@ -12,7 +12,6 @@ from mcengine.engine.cell import Cell
 from mcengine.engine.component import Component
 from mcengine.store.schema import MEASURED, SHARED
 from mcengine.usercode.data_files import DataFile
-from mcengine.usercode.estimator import UserEstimator
 from mcengine.usercode.files import Code
 from mcengine.usercode.plugins.functions import UserComponent
 
@@ -53,17 +52,27 @@ class Block:
 
     @property
     def codes(self) -> set[Code]:
-        return {
-            part.code
-            for part in self.user_components
-            if isinstance(part, UserComponent | UserEstimator)
-        }
+        parts = (part for part in self.user_components if isinstance(part, UserComponent))
+        return {code for part in parts for code in part.codes}
 
     @property
     def data_files(self) -> set[DataFile]:
         values = [value for part in self.user_components for value in part.options.values()]
-        values += self.cell.model.files
+        values += [*self.cell.model.files, *(file for code in self.codes for file in code.files)]
         return {value for value in values if isinstance(value, DataFile)}
+
+    def reads(self) -> set[tuple[str, str, str]]:
+        """What this process has read for its users' code: stored names, paths and digests."""
+        owners: list[tuple[Component, Component]] = [(e, e) for e in self.cell.parts]
+        for job in self.jobs:
+            owners += [(job.method, each) for each in job.method.candidates]
+            owners += [(job.metric, job.metric)] if job.metric else []
+        return {
+            (owner.stored_name, *read)
+            for owner, part in owners
+            if isinstance(part, UserComponent)
+            for read in part.reads()
+        }
 
     def by_job(self) -> list["Block"]:
         share = self.seconds / len(self.jobs)
@@ -141,3 +150,4 @@ class Outcome:
     seconds: list[float] = field(default_factory=list)
     # How often each (label, warning) was raised.
     warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
+    reads: set[tuple[str, str, str]] = field(default_factory=set)

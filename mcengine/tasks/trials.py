@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from mcengine.engine.arrays import Array, ratio, with_nan
 from mcengine.engine.block import Job, compute
 from mcengine.engine.cell import Cell
 from mcengine.engine.component import Component, Mistake
+from mcengine.engine.gaps.drawn import RandomGaps
 from mcengine.engine.gaps.independent import IndependentGaps
+from mcengine.engine.mechanisms.base import gaps_of
 from mcengine.engine.populations.base import Population, Sample, concatenate
 from mcengine.engine.problem import Problem, Setting
 from mcengine.engine.risk.fit import Fit
@@ -100,13 +103,16 @@ def _model_twice(trial: Trial) -> Iterator[str]:
 
 
 def _mechanism_twice(trial: Trial) -> Iterator[str]:
-    setting = Problem(trial.cell, trial.seed).setting(0)
-    x, positive = setting.population.columns.draw(
-        np.random.default_rng(0), setting.gaps.fewest_rows
-    )
-    return _require_same(
-        trial, lambda: [setting.gaps.observe(np.random.default_rng(0), x, positive)]
-    )
+    first = Problem(trial.cell, trial.seed).setting(0)
+    x, positive = first.population.columns.draw(np.random.default_rng(0), first.gaps.fewest_rows)
+
+    def masks_and_posterior() -> Sequence[Any]:
+        gaps = gaps_of(trial.cell, first.population)
+        gaps = gaps.build(np.random.default_rng(1)) if isinstance(gaps, RandomGaps) else gaps
+        observed = gaps.observe(np.random.default_rng(0), x, positive)
+        return observed, gaps.posterior and gaps.posterior(with_nan(x, observed))
+
+    return _require_same(trial, masks_and_posterior)
 
 
 def _method_twice(trial: Trial) -> Iterator[str]:
@@ -138,32 +144,40 @@ def _missing_share(trial: Trial) -> Iterator[str]:
 
 
 def _posterior(trial: Trial) -> Iterator[str]:
-    """Under the true p, the residual 1{Y = 1} − p is uncorrelated with any function of p."""
-    setting = Problem(trial.cell, trial.seed).setting(0)
-    if not setting.knows_posterior:
-        yield "no posterior, so no excess risk"
+    """Under the true p, the residual 1{Y = 1} − p is uncorrelated with all that a row shows."""
+    cell = trial.cell
+    if not (setting := Problem(cell, trial.seed).setting(0)).knows_posterior:
+        if cell.mechanism and cell.model.outline(cell).posterior and not cell.mechanism.ignorable:
+            yield f"no excess risk, since the mechanism {cell.mechanism.name} gives no posterior"
+        else:
+            yield "no posterior, so no excess risk"
         return
-    rows = _sample(setting, _many_rows(trial.cell))
-    p = expit(setting.log_odds(rows))
-    for weight in (np.ones(len(p)), 2 * p - 1, np.sign(2 * p - 1)):
-        terms = (rows.positive - p) * weight
+    rows = _sample(setting, _many_rows(cell))
+    residuals = rows.positive - (p := expit(setting.log_odds(rows)))
+    weights = [np.ones(len(p)), 2 * p - 1, np.sign(2 * p - 1)]
+    for weight in [*weights, *_overlooked(rows, residuals)]:
+        terms = residuals * weight
         variance = max(terms @ terms, (p * (1 - p)) @ weight**2) + 1
         if (errors := abs(terms.sum()) / np.sqrt(variance)) > _ERRORS:
+            owner = cell.mechanism if setting.gaps.posterior else cell.model
+            assert owner is not None
+            given = "and which entries are missing" if setting.gaps.posterior else "alone"
             raise Mistake(
-                f"the posterior of {_named(trial)} misses the labels by {errors:.0f} standard "
-                "errors. It must give P(Y = 1) given the observed entries alone, from X with NaN "
-                "at the gaps."
+                f"the posterior of {owner.kind} {owner.title} misses the labels by {errors:.0f} "
+                f"standard errors. It must give P(Y = 1) given the observed entries {given}, from "
+                "X with NaN at the gaps."
             )
     yield "posterior agrees with the labels"
 
 
-def _law_varies(trial: Trial) -> bool:
-    """Whether a feature's share of gaps differs between calls by more than chance explains."""
-    setting, rng = Problem(trial.cell, trial.seed).setting(0), np.random.default_rng(0)
-    rows = setting.gaps.fewest_rows
-    batches = (setting.population.sample(rng, rows, setting.gaps) for _ in range(6))
-    shares = np.array([batch.observed.mean(axis=0) for batch in batches])
-    return bool(np.abs(shares - shares.mean(axis=0)).max() > (_ERRORS + 1) * np.sqrt(0.25 / rows))
+def _overlooked(rows: Sample, residuals: Array) -> Iterator[Array]:
+    """What half of the rows say that their residuals depend on, as weights for the other half."""
+    half = len(residuals) // 2
+    for shown in (rows.observed.astype(float), rows.x * rows.observed):
+        standard = ratio(shown - shown.mean(axis=0), shown.std(axis=0))
+        weight = standard @ (residuals[:half] @ standard[:half])
+        weight[:half] = 0
+        yield ratio(weight, weight.std())
 
 
 def _risk_against_test_set(trial: Trial) -> Iterator[str]:
@@ -174,9 +188,6 @@ def _risk_against_test_set(trial: Trial) -> Iterator[str]:
     def row(**changes: Any) -> dict[str, Any]:
         return compute(Problem(replace(cell, **changes), trial.seed), [job], [0])[0][0]
 
-    if cell.mechanism and cell.mechanism.user_code and _law_varies(trial):
-        yield "its law is drawn anew in each call, so training and test rows get different gaps"
-        return
     if (ours := row(patterns=1000))["evaluated_by"] == "test_set":
         yield "scored on a test set"
         return
@@ -197,7 +208,7 @@ _SAME_TWICE = {
 }
 _THOROUGH: dict[str, tuple[Callable[[Trial], Iterator[str]], ...]] = {
     "model": (_missing_share, _posterior, _risk_against_test_set),
-    "mechanism": (_missing_share, _risk_against_test_set),
+    "mechanism": (_missing_share, _posterior, _risk_against_test_set),
     "method": (_risk_against_test_set,),
     "metric": (),
 }

@@ -37,11 +37,6 @@ def refused_our_labels(error: BaseException) -> bool:
     return isinstance(error, ValueError) and "Invalid classes inferred" in str(error)
 
 
-def counts_classes_from_zero(classifier: Any) -> bool:
-    classes = list(getattr(classifier, "classes_", ()))
-    return classes == [0, 1] and bool(_holds("xgboost", classifier))
-
-
 def override_n_jobs(classifier: Any) -> None:
     """An explicit number of threads would overrule the limit on OpenMP."""
     for part in _holds("xgboost", classifier) + _holds("lightgbm", classifier):

@@ -80,7 +80,7 @@ def begin_call(label: str, seed: int) -> None:
 
 @contextmanager
 def isolated(code: Code, label: str, seed: int) -> Iterator[Any]:
-    """Gives the code's attribute or module. The global generators are put back afterwards."""
+    """Gives the code's module. The global generators are put back afterwards."""
     legacy, builtin = np.random.get_state(), random.getstate()  # noqa: NPY002
     with ExitStack() as stack:
         stack.callback(np.random.set_state, legacy)

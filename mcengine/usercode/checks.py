@@ -35,6 +35,18 @@ def number(value: Any, what: str) -> float:
     return float(array)
 
 
+def vector(value: Any, what: str) -> Array:
+    if (array := numbers(value, what)).ndim != 1 or not array.size:
+        raise Mistake(f"{what} must have the shape (d,), not {array.shape}")
+    return array
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def one_per_feature(value: Any, d: int, what: str) -> Array:
     """From d numbers, or from one for all."""
     array = numbers(value, what)

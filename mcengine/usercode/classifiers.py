@@ -13,6 +13,11 @@ from mcengine.usercode import checks
 from mcengine.usercode.plugins.functions import Enter
 
 
+def classes_of(classifier: Any) -> list[Any] | None:
+    classes = getattr(classifier, "classes_", None)
+    return None if classes is None else np.asarray(classes).tolist()
+
+
 @dataclass
 class ClassifierRule(Rule):
     """`original` is the classifier, and `enter(seed)` surrounds each call of it."""
@@ -74,4 +79,8 @@ class ClassifierRule(Rule):
         with self.enter(self._next_seed()):
             what = "the result of decision_function"
             scores = checks.numbers(classifier.decision_function(with_nan(x, observed)), what)
-            return checks.shaped(scores.ravel(), (len(x),), what, "(rows,)")
+            scores = checks.shaped(scores.ravel(), (len(x),), what, "(rows,)")
+        if (classes := classes_of(classifier)) and len(classes) == 2 and classes[0] == 1:
+            # scikit-learn's scores speak for the second class, but not everyone's do.
+            return -scores if np.sign(scores) @ self.predict(x, observed)[0] < 0 else scores
+        return scores

@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mcengine.errors import BadValue
+from mcengine.usercode.reads import folder_for_copies
 
 MOST_BYTES = 10**9
 
@@ -57,7 +58,7 @@ class DataFile:
         return (self.digest, self.name) in _COPIES
 
     def receive(self, content: bytes) -> None:
-        folder = TemporaryDirectory(prefix="mcengine-")
+        folder = folder_for_copies()
         Path(folder.name, Path(self.name).name).write_bytes(content)
         _COPIES[self.digest, self.name] = folder
 

@@ -9,16 +9,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
-from typing import Any
 
 from mcengine.errors import BadValue
 from mcengine.messages import with_home
-from mcengine.usercode.helpers import are_running, confirm, forget_edited, imported_modules
+from mcengine.usercode import reads
+from mcengine.usercode.data_files import DataFile
+from mcengine.usercode.helpers import confirm, imported_modules, imported_packages
+from mcengine.usercode.modules import Imports, package_of, take_packages
 
 # A fixed name for the file that the grid names, whose own may hold spaces or shadow a library.
 _MAIN = "_own_method"
@@ -28,9 +30,9 @@ _DEPTH = "_/_/_"
 
 @dataclass(frozen=True)
 class Code:
-    """A class, a function or, without an attribute, a module.
+    """A module in the user's own files, which travel with it, or in a library.
 
-    It is in the user's own files, which travel with it, or in a library.
+    `attribute` names the one thing that the grid wants of it. It is empty for a plugin.
     """
 
     module: str
@@ -38,7 +40,7 @@ class Code:
     sources: dict[str, str]
     # For a library: its version and a hash of the file that defines the attribute.
     library: str = ""
-    # For a plugin: the digest of each of its helpers, by name.
+    # The digest of each of its helpers, by name.
     helpers: dict[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -56,10 +58,20 @@ class Code:
         return f"{_MAIN}_{self.digest}" if self.module == _MAIN else self.module
 
     @cached_property
-    def _module_names(self) -> set[str]:
-        paths = (Path(name).with_suffix("").parts for name in self.sources)
-        names = {".".join(parts[:end]) for parts in paths for end in range(1, len(parts) + 1)}
-        return names | {self._main}
+    def packages(self) -> set[str]:
+        """The top-level names of the modules that travel with it."""
+        names = {Path(name).parts[0].removesuffix(".py") for name in self.sources}
+        return names | {package_of(self._main)} if names else names
+
+    @cached_property
+    def imports(self) -> set[str]:
+        """The other packages that it names."""
+        return imported_packages(self.sources.values() or [f"import {self.module}"]) - self.packages
+
+    @property
+    def files(self) -> tuple[DataFile, ...]:
+        """Those that a worker needs beside it."""
+        return ()
 
     def file_of(self, module: str) -> str:
         """The key in `sources` of an imported module."""
@@ -75,81 +87,68 @@ class Code:
 
     def original_path(self, path: Path) -> Path:
         """A path that the code made from `__file__`, as seen from beside the original."""
-        if self.digest in _UNPACKED:
-            root = Path(_UNPACKED[self.digest][0].name)
+        if self.digest in _COPIES:
+            root = Path(_COPIES[self.digest].name)
             for top in (root, root.resolve()):
                 if path.is_relative_to(top):
                     return Path(os.path.relpath(path, top / _DEPTH))
         return path
 
-    def _found_in(self, module: ModuleType) -> Any:
-        return getattr(module, self.attribute) if self.attribute else module
-
     @contextmanager
-    def imported(self) -> Iterator[Any]:
-        """The attribute. The user's modules are importable only inside the block."""
+    def imported(self) -> Iterator[ModuleType]:
+        """Its module. The user's modules are importable only inside the block."""
         _end_children_of_other_code(self.digest)
-        unconfirmed = not are_running(self.helpers)
-        if unconfirmed and forget_edited(self.helpers):
-            for _, modules in _UNPACKED.values():
-                modules.clear()
-        with self._imported() as found:
-            if unconfirmed:
+        imports = _imports_of(reads.current_generation())
+        if self.digest not in imports:
+            path = [self._unpacked()] if self.sources else []
+            imports[self.digest] = Imports({*self.packages, *self.helpers}, path)
+        own = imports[self.digest]
+        with own.visible(), reads.watched(self.digest, self.is_main):
+            if own.main is None:
+                module = self._import()
                 confirm(self.helpers)
-            yield found
+                own.main = module
+            yield own.main
 
-    @contextmanager
-    def _imported(self) -> Iterator[Any]:
-        if not self.sources:
-            yield self._from_library()
-            return
-        if self.digest not in _UNPACKED:
-            _UNPACKED[self.digest] = self._unpack(), {}
-        folder, modules = _UNPACKED[self.digest]
-        outside = _remove_modules(self._module_names)
-        sys.modules.update(modules)
-        sys.path.insert(0, root := str(Path(folder.name, _DEPTH)))
-        try:
-            module = importlib.import_module(self._main)
-            modules.update({n: sys.modules[n] for n in self._module_names if n in sys.modules})
-            yield self._found_in(module)
-        finally:
-            sys.path.remove(root)
-            modules.update(_remove_modules(self._module_names))
-            sys.modules.update(outside)
+    def _import(self) -> ModuleType:
+        importlib.invalidate_caches()
+        return importlib.import_module(self._main) if self.sources else self._from_library()
 
-    def _from_library(self) -> Any:
+    def _from_library(self) -> ModuleType:
         key = self.module, self.attribute
         if _VERIFIED.get(key, self.library) != self.library:
             # This process holds an earlier state of the library, and the files hold another.
-            package = self.module.partition(".")[0]
-            _remove_modules({name for name in sys.modules if name.partition(".")[0] == package})
+            take_packages({package_of(self.module)})
             del _VERIFIED[key]
-        found = self._found_in(importlib.import_module(self.module))
+        module = importlib.import_module(self.module)
         if key not in _VERIFIED:
-            _VERIFIED[key] = _library_identity(self.module, found)
+            _VERIFIED[key] = _library_identity(module, self.attribute)
         if _VERIFIED[key] != self.library:
             raise ImportError(f"{self.module} here is not the launcher's, {self.library}")
-        return found
+        return module
 
-    def _unpack(self) -> TemporaryDirectory[str]:
-        folder = TemporaryDirectory(prefix="mcengine-")
-        for name, text in self.sources.items():
-            path = Path(folder.name, _DEPTH, f"{self._main}.py" if name == f"{_MAIN}.py" else name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # The text is decoded already, so a line that declares another encoding must not count.
-            path.write_text(text if text.isascii() else _without_coding(text), encoding="utf-8")
-        return folder
+    def _unpacked(self) -> str:
+        """The folder of this process's copy."""
+        if self.digest not in _COPIES:
+            _COPIES[self.digest] = folder = reads.folder_for_copies()
+            for name, text in self.sources.items():
+                file = f"{self._main}.py" if name == f"{_MAIN}.py" else name
+                (path := Path(folder.name, _DEPTH, file)).parent.mkdir(parents=True, exist_ok=True)
+                # The text is decoded already, so a line that declares an encoding must not count.
+                path.write_text(text if text.isascii() else _without_coding(text), encoding="utf-8")
+        return str(Path(_COPIES[self.digest].name, _DEPTH))
 
 
-_UNPACKED: dict[str, tuple[TemporaryDirectory[str], dict[str, ModuleType]]] = {}
+_COPIES: dict[str, TemporaryDirectory[str]] = {}
 # The identity that each (module, attribute) of a library had when this process imported it.
 _VERIFIED: dict[tuple[str, str], str] = {}
 _LAST_ENTERED = [""]
 
 
-def _remove_modules(names: set[str]) -> dict[str, ModuleType]:
-    return {name: sys.modules.pop(name) for name in names if name in sys.modules}
+@lru_cache(maxsize=1)
+def _imports_of(generation: int) -> dict[str, Imports]:
+    """By the code's digest. Once a file that it read has changed, all code is imported anew."""
+    return {}
 
 
 def _end_children_of_other_code(digest: str) -> None:
@@ -167,10 +166,11 @@ def _without_coding(text: str) -> str:
     return "\n".join(lines)
 
 
-def _library_identity(module: str, found: Any) -> str:
-    package = sys.modules[module.partition(".")[0]]
+def _library_identity(module: ModuleType, attribute: str) -> str:
+    found = getattr(module, attribute) if attribute else module
+    package = sys.modules[package_of(module.__name__)]
     version = getattr(package, "__version__", "")
-    file = getattr(sys.modules.get(getattr(found, "__module__", module)), "__file__", None)
+    file = getattr(sys.modules.get(getattr(found, "__module__", "")) or module, "__file__", None)
     source = Path(file).read_bytes() if file and file.endswith(".py") else b""
     # Without a version, only the files can tell one state of a package from another. A plugin is
     # edited more often than its version is raised.
@@ -198,7 +198,7 @@ def _collect(root: Path, files: dict[str, Path]) -> dict[str, str]:
         name, path = files.popitem()
         sources[name] = importlib.util.decode_source(path.read_bytes())
         for module in imported_modules(ast.parse(sources[name], str(path))):
-            found = _by_name(root, module) if not module.startswith("mcengine") else {}
+            found = _by_name(root, module) if package_of(module) != "mcengine" else {}
             files |= {key: file for key, file in found.items() if key not in sources}
     return sources
 
@@ -224,13 +224,13 @@ def installed_sources(module: ModuleType) -> tuple[dict[str, str], str]:
 def local_code(where: str, attribute: str, folder: Path) -> Code | None:
     """From `file.py` or a module beside the grid, without running it. None: it is not there."""
     if where == "__main__":
-        raise BadValue("must be in a file of its own, so that workers can import it")
+        raise BadValue("names the running script; in a dict grid, give the object itself")
     try:
         if where.endswith(".py"):
             path = folder / with_home(where)
             return Code(_MAIN, attribute, _collect(path.parent, {f"{_MAIN}.py": path}))
         for root in (folder, Path.cwd()):
-            if not where.startswith("mcengine") and (files := _by_name(root, where)):
+            if package_of(where) != "mcengine" and (files := _by_name(root, where)):
                 return Code(where, attribute, _collect(root, files))
     except SyntaxError as error:
         place = f"{Path(error.filename or where).name}, line {error.lineno}"
@@ -244,7 +244,8 @@ def local_code(where: str, attribute: str, folder: Path) -> Code | None:
 
 def installed_code(where: str, attribute: str) -> Code:
     try:
-        found = Code(where, attribute, {})._found_in(importlib.import_module(where))
-        return Code(where, attribute, {}, _library_identity(where, found))
+        return Code(
+            where, attribute, {}, _library_identity(importlib.import_module(where), attribute)
+        )
     except (Exception, SystemExit) as error:
         raise BadValue(f"cannot be loaded: {type(error).__name__}: {error}") from None

@@ -13,8 +13,8 @@ from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
-# The digest of each helper as this process runs it.
-_RUNNING: dict[str, str] = {}
+from mcengine.usercode.code_hash import IMPORT_CALLS, called_name
+from mcengine.usercode.reads import is_installed
 
 
 def imported_modules(tree: ast.AST) -> Iterator[str]:
@@ -24,6 +24,15 @@ def imported_modules(tree: ast.AST) -> Iterator[str]:
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
             yield node.module
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and called_name(node.func) in IMPORT_CALLS and node.args:
+            # A name that is no constant may stand in any text of the file.
+            texts = node.args[:1] if isinstance(node.args[0], ast.Constant) else ast.walk(tree)
+            values = (each.value for each in texts if isinstance(each, ast.Constant))
+            yield from (each for each in values if isinstance(each, str) and _is_dotted(each))
+
+
+def _is_dotted(text: str) -> bool:
+    return all(map(str.isidentifier, text.split(".")))
 
 
 def imported_packages(texts: Iterable[str]) -> set[str]:
@@ -32,7 +41,7 @@ def imported_packages(texts: Iterable[str]) -> set[str]:
     for text in texts:
         with suppress(SyntaxError):  # a package may hold a template
             names.update(name.partition(".")[0] for name in imported_modules(ast.parse(text)))
-    return names - sys.stdlib_module_names - {"mcengine"}
+    return names - sys.stdlib_module_names - {"mcengine", "__main__"}
 
 
 def helper_texts(name: str) -> list[str]:
@@ -44,7 +53,7 @@ def helper_texts(name: str) -> list[str]:
     places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
     files = []
     for place in map(Path, places):
-        if not {"site-packages", "dist-packages"} & set(place.parts):
+        if not is_installed(str(place)):
             files += sorted(place.rglob("*.py")) if spec and spec.parent else [place]
     return [
         importlib.util.decode_source(each.read_bytes()) for each in files if each.suffix == ".py"
@@ -64,35 +73,8 @@ def digest_of(texts: list[str]) -> str:
     return blake2b(json.dumps(texts).encode(), digest_size=8).hexdigest()
 
 
-def are_running(digests: Mapping[str, str]) -> bool:
-    return digests.items() <= _RUNNING.items()
-
-
-def forget_edited(digests: Mapping[str, str]) -> bool:
-    """If this process has imported another state of one, the next import reads them all anew."""
-    names = {*digests, *_RUNNING}
-    loaded = [name for name in sys.modules if name.partition(".")[0] in names]
-    changed = any(_RUNNING.get(name, digest) != digest for name, digest in digests.items())
-    if not changed and not any(map(_edited_since_import, loaded)):
-        return False
-    for name in loaded:
-        del sys.modules[name]
-    _RUNNING.clear()
-    return True
-
-
-def _edited_since_import(name: str) -> bool:
-    """Python notes when it compiled a module only by the date of the compiled file."""
-    spec = getattr(sys.modules[name], "__spec__", None)
-    if spec is None or not spec.cached or not Path(spec.cached).is_file():
-        return False
-    source = Path(spec.origin)
-    return not source.is_file() or source.stat().st_mtime > Path(spec.cached).stat().st_mtime
-
-
 def confirm(digests: Mapping[str, str]) -> None:
     """Call it after the plugin's import, which may add a helper's folder to `sys.path`."""
     for name, digest in digests.items():
         if digest_of(helper_texts(name)) != digest:
             raise ImportError(f"the module {name} here is not the one that the run began with")
-    _RUNNING.update(digests)

@@ -4,15 +4,19 @@ from functools import lru_cache
 from importlib import metadata
 
 from mcengine.usercode.files import Code
-from mcengine.usercode.helpers import imported_packages
+
+
+def library_versions(codes: frozenset[Code]) -> dict[str, str]:
+    """By the name of the distribution. It runs none of the code."""
+    return _versions(frozenset(name for code in codes for name in code.imports))
 
 
 @lru_cache(maxsize=256)
-def library_versions(codes: frozenset[Code]) -> dict[str, str]:
-    """By the name of the distribution. It runs none of the code."""
-    texts = (text for code in codes for text in code.sources.values() or [f"import {code.module}"])
-    if not (packages := imported_packages(texts)):
-        return {}
-    owners = metadata.packages_distributions()
+def _versions(packages: frozenset[str]) -> dict[str, str]:
+    owners = _owners() if packages else {}
     names = sorted({name for package in packages for name in owners.get(package, ())})
     return {name: metadata.version(name) for name in names}
+
+
+# It reads the list of files of every installed library.
+_owners = lru_cache(maxsize=1)(metadata.packages_distributions)

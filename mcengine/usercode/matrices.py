@@ -1,20 +1,54 @@
 """Covariances between the user's arrays and the engine's forms."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.component import Mistake
-from mcengine.engine.covariances import AR1, Covariance, Dense, Diagonal, Equicorrelated
+from mcengine.engine.component import Mistake, sealed
+from mcengine.engine.covariances import AR1, Covariance, Dense, Diagonal, Equicorrelated, Factor
 from mcengine.usercode import checks
 
 MOST_ROWS = 10_000
 
 
-def covariance_from(value: ArrayLike, d: int) -> Covariance:
-    """In the cheapest form that has these very entries."""
+@sealed
+class FactorCovariance:
+    """The covariance loadings·loadingsᵀ + diag(variances), which is never formed as a matrix.
+
+    Parameters
+    ----------
+    loadings : (d, r), a column for each of r common factors, or (d,) for one factor.
+    variances : what each feature has of its own: one positive number for all, or d numbers.
+
+    Examples
+    --------
+    >>> np.array(FactorCovariance([1, 2], variances=0.5))
+    array([[1.5, 2. ],
+           [2. , 4.5]])
+    """
+
+    def __init__(self, loadings: ArrayLike, variances: ArrayLike) -> None:
+        if (columns := checks.numbers(loadings, "loadings")).ndim not in (1, 2) or not columns.size:
+            raise Mistake(f"loadings must have the shape (d, r) or (d,), not {columns.shape}")
+        own = _diagonal(checks.one_per_feature(variances, len(columns), "variances")).variances
+        self.loadings = checks.read_only(columns.reshape(len(columns), -1))
+        # Woodbury's formula would lose all its digits.
+        if (own < 1e-10 * (self.loadings**2).sum(axis=1)).any():
+            raise Mistake("variances are next to nothing beside the loadings; give the full matrix")
+        self.variances = checks.read_only(own)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.loadings @ self.loadings.T + np.diag(self.variances), dtype)
+
+
+def covariance_from(value: ArrayLike | FactorCovariance, d: int, shared: bool = True) -> Covariance:
+    """In the cheapest form that has these very entries. Several rules use a `shared` one."""
+    if isinstance(value, FactorCovariance):
+        checks.shaped(value.loadings, (d, value.loadings.shape[1]), "loadings", "(d, r)")
+        return Factor(value.loadings, value.variances)
     if np.ndim(value) < 2:
         return _diagonal(checks.one_per_feature(value, d, "covariance"))
     if d > MOST_ROWS:
@@ -25,7 +59,7 @@ def covariance_from(value: ArrayLike, d: int) -> Covariance:
     matrix = checks.numbers(given, "covariance")
     if reason := why_no_covariance(matrix):
         raise Mistake(f"the covariance matrix {reason}")
-    return _with_one_correlation(matrix) or Dense((matrix + matrix.T) / 2)
+    return _with_one_correlation(matrix) or Dense((matrix + matrix.T) / 2, shared)
 
 
 def _diagonal(variances: Array) -> Covariance:
@@ -58,6 +92,8 @@ def why_no_covariance(matrix: Array) -> str | None:
 def _with_one_correlation(matrix: Array) -> Covariance | None:
     d, variance = len(matrix), matrix[0, 0]
     correlation, lags = matrix[0, 1] / variance, np.arange(d)
+    if abs(correlation) >= 1:  # the variances differ
+        return None
     first_rows = {AR1: correlation**lags, Equicorrelated: np.where(lags, correlation, 1.0)}
     for form, first in first_rows.items():
         close = {"rtol": 0, "atol": 1e-14 * variance}

@@ -3,6 +3,7 @@
 import ast
 import json
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from typing import Any
 
 from mcengine.errors import BadValue
@@ -12,12 +13,14 @@ from mcengine.messages import shown
 LITERAL = "literal"
 
 
-def params_text(params: Mapping[str, Any]) -> str:
+def params_text(params: Mapping[str, Any] | None) -> str:
     """As JSON, in which a tuple reads like a list and a key that is not text is marked."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {k if isinstance(k, str) else f"<{k!r}>": plain(v) for k, v in value.items()}
+        if is_dataclass(value):  # a range that `find` is yet to search
+            return repr(value)
         return [plain(each) for each in value] if isinstance(value, list | tuple) else value
 
     return json.dumps(plain(params), sort_keys=True)

@@ -20,8 +20,9 @@ def restored(kind: str, facts: Mapping[str, Any], options: Mapping[str, Any]) ->
     """From a component's `facts` and `options`. It runs and unpickles nothing."""
     if "reference" in facts:
         params = {key: decoded(value) for key, value in facts["params"].items()}
-        name, reference, swept = facts["name"], facts["reference"], tuple(facts["swept"])
-        return UserEstimator(name, reference, facts["digest"], _NO_CODE, params, swept)
+        function = Function.of_estimator(facts["name"], facts.get("code", ""), "", _NO_CODE)
+        swept = tuple(facts["swept"])
+        return UserEstimator(function, (), facts["digest"], facts["reference"], params, swept)
     function = Function.of(facts, _NO_CODE)
     known = {each.name for each in fields(Outline)}
     outline = Outline(**{k: v for k, v in facts.get("outline", {}).items() if k in known})

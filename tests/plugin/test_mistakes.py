@@ -26,6 +26,10 @@ def sampler(x="rng.standard_normal((rows, d))", y="rng.choice([-1, 1], rows)", p
     )
 
 
+def gaps(posterior="None", draw="lambda rng, X, y: X > 1"):
+    return function("mechanism", "", f"return plugin.Gaps({draw}, {posterior})")
+
+
 def classes(*arguments):
     return function("model", "d", f"return plugin.GaussianClasses({', '.join(arguments)})")
 
@@ -92,8 +96,19 @@ MISTAKES = [
     (function("mechanism", "X", f"return {UNSEEDED}.random(X.shape) < 0.3"), "own gives different"),
     (function("metric", "rule", "return rule.weights"), "metric own.*one number"),
     (function("metric", "rule", "return np.nan"), "unless it is None, must be finite"),
-    ((CENTROIDS.replace("centroids", "lda"), {}), "method lda has the name of a built-in"),
-    (("@plugin.metric\ndef risk(y): pass", {}), "metric risk has the name of a built-in"),
+    *(
+        ((f"@plugin.metric\ndef {name}(y): pass", {}), f"metric {name} has the name of a built-in")
+        for name in ("risk", "experiment", "method_scale")
+    ),
+    (function('metric(better="low")', "y", "pass"), '"lower" or "higher"'),
+    (gaps("lambda X: np.full(len(X), 1.5)"), r"mechanism own.*\(line 6\) must lie between 0 and 1"),
+    (gaps(draw="lambda rng, X, y: X[0] > 0"), r"mechanism own.*X.shape"),
+    (function("mechanism", "X", "return plugin.Gaps(abs)"), "only its draw may ask"),
+    (
+        function("method", "d", "return plugin.Discriminant(np.ones(d), 0, np.ones((d, d)))"),
+        "definite",
+    ),
+    (classes(MEANS, "plugin.FactorCovariance(np.ones((2, d)), 1)"), r"\(d, r\)"),
     ((CENTROIDS * 2, {}), "centroids is defined twice"),
     ((CENTROIDS, {"plugins": ["mine.py", "other.py"]}), "also in mine.py"),
     ((CENTROIDS, {"methods": ["centroid"]}), "did you mean centroids"),
@@ -117,7 +132,11 @@ def test_a_mistake_is_named_before_any_work(tmp_path, case, message):
 
 RAISES = {
     "model": ("rng, d", "plugin.GaussianClasses(np.eye(2, d))", "rng.random() < 0.5"),
-    "mechanism": ("rng, rows, d, eta", "rng.random((rows, d)) < eta", "rng.random() < 0.3"),
+    "mechanism": (
+        "rng, rows, d, eta",
+        "rng.random((rows, d)) < eta",
+        "(rows > 1000 and rng.random() < 0.3)",
+    ),
     "method": ("means, sizes", "plugin.LinearRule(means[1])", "sizes[0] % 2"),
     "metric": ("rule", "1", "rule.weights[0] > rule.weights[1]"),
 }
@@ -163,8 +182,10 @@ def test_check_sets_a_posterior_against_the_labels_and_tries_the_claims(tmp_path
     assert "claim holds in mine.py: it must return the bound itself" in result.stderr
 
 
-def test_check_tells_of_a_mechanism_that_draws_its_law_in_each_call(tmp_path):
-    body = "return np.tile(rng.random(d) < eta, (rows, 1))"
-    source, keys = function("mechanism", "rng, rows, d, eta", body)
-    result = check(plugin_grid(tmp_path, source, **keys))
-    assert (result.exit_code, "drawn anew in each call" in result.stdout) == (0, True)
+def test_check_names_the_mechanism_that_hides_a_known_posterior(tmp_path):
+    source = classes(MEANS)[0] + "@plugin.mechanism\ndef large(X):\n    return X > 1"
+    keys = {"model": "own", "mechanism": "large", "separation": None, "eta": None}
+    assert (
+        "the mechanism large gives no posterior"
+        in check(plugin_grid(tmp_path, source, **keys)).stdout
+    )

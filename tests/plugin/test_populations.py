@@ -175,7 +175,7 @@ def test_a_sampler_has_an_excess_only_where_its_posterior_holds(tmp_path):
     assert errors_from(rows.query("model_known and mechanism == 'mcar'").bayes_risk, bayes) < 4
 
 
-def test_a_mechanism_sees_the_training_set_whole_and_large_test_batches(tmp_path):
+def test_a_mechanism_sees_the_training_and_test_rows_in_one_call(tmp_path):
     source = f"""
     @plugin.mechanism
     def top(X, y, eta):
@@ -183,9 +183,9 @@ def test_a_mechanism_sees_the_training_set_whole_and_large_test_batches(tmp_path
         print(len(X), file=open({str(tmp_path / "sizes")!r}, "a"))
         return X > np.quantile(X, 1 - eta, axis=0)
     """
-    keys = {"mechanism": "top", "d": 100, "n": 3500, "n_test": [10, 2501], "repetitions": 1}
+    keys = {"mechanism": "top", "d": 100, "n": 3500, "n_test": 2501, "repetitions": 1}
     rows = run_plugin(tmp_path, source, **keys).rows()
-    assert set(map(int, (tmp_path / "sizes").read_text().split())) == {3500, 1000, 1250, 1251}
+    assert int((tmp_path / "sizes").read_text().split()[-1]) >= 3500 + 2501
     assert rows.excess_risk.isna().all()
 
 

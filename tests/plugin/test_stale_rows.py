@@ -1,17 +1,18 @@
 """No row may come from other code or other inputs than those that it is stored under."""
 
 import importlib
-import os
 import sys
-import time
 
 import numpy as np
 import pytest
 
-from mcengine.usercode import helpers
+from mcengine.engine.block import compute
+from mcengine.engine.problem import Problem
+from mcengine.grid.reading import read_grid
+from mcengine.usercode import reads
 from mcengine.usercode.files import Code
-from tests.support.plugins import CENTROIDS, HEADER, KEYS, run_plugin
-from tests.support.runs import run_here
+from tests.support.plugins import CENTROIDS, HEADER, KEYS, plugin_grid, run_plugin
+from tests.support.runs import run_here, write_grid
 
 SIGNED = CENTROIDS.replace("means[1] - means[0]", "lab.SIGN * (means[1] - means[0])")
 
@@ -22,7 +23,6 @@ def library(tmp_path, monkeypatch):
     (folder := tmp_path / "library").mkdir()
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setattr(sys, "dont_write_bytecode", False)
-    monkeypatch.setattr(helpers, "_RUNNING", {})
     yield folder
     for name in ("lab", "lab.signs", "signs", "theirs"):
         sys.modules.pop(name, None)
@@ -60,10 +60,113 @@ def test_an_edited_helper_gives_new_rows(tmp_path, library, source, edited):
     np.testing.assert_allclose(risks[0] + risks[1], 1)
 
 
+OUTSIDE = """
+import functools, importlib, sys
+
+HERE = Path({folder!r})
+
+def rule(means, sign):
+    return plugin.LinearRule(sign * (means[1] - means[0]), centre=means.mean(axis=0))
+
+@plugin.method
+def untouched(means):
+    return rule(means, 1)
+
+@functools.cache
+def cached():
+    return np.loadtxt(HERE / "sign.txt")
+
+@plugin.method
+def reader(means, data=Path({folder!r}, "sign.txt")):
+    return rule(means, np.loadtxt(data))
+
+@plugin.method
+def first(means):
+    {body}
+
+@plugin.method
+def second(means):
+    {body}
+"""
+APPEND = "sys.path.append(str(HERE))\n    "
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        APPEND + "import far; return rule(means, far.SIGN)",
+        APPEND + "return rule(means, importlib.import_module('f' + 'ar').SIGN)",
+        "return rule(means, float((HERE / 'sign.txt').read_text()))",
+        "return rule(means, cached())",
+        "return reader(means)",
+    ],
+    ids=["late import", "import_module", "open", "cache", "default of another"],
+)
+def test_what_a_call_reads_counts_for_the_functions_that_can_reach_it(tmp_path, body):
+    (folder := tmp_path / "far away").mkdir()
+    source, risks = OUTSIDE.format(folder=str(folder), body=body), []
+    for sign in (1, -1):
+        write_sign(folder / "far.py", sign)
+        (folder / "sign.txt").write_text(str(sign))
+        study = run_plugin(tmp_path, source, methods=["first", "second", "untouched"])
+        risks.append(study.rows().risk.to_numpy().reshape(3, 4))
+    np.testing.assert_allclose(risks[0][:2] + risks[1][:2], 1)
+    assert risks[0][2].tolist() == risks[1][2].tolist()
+
+
+def reads_by_method(tmp_path, body):
+    source = OUTSIDE.format(folder=str(tmp_path / "far"), body=body)
+    (tmp_path / "far").mkdir()
+    (tmp_path / "far/sign.txt").write_text("1")
+    write_sign(tmp_path / "far/far.py", 1)
+    methods = ["first", "second", "untouched", "reader"]
+    (experiment,) = read_grid(plugin_grid(tmp_path, source, methods=methods)).experiments
+    compute(Problem(experiment.cells[0], 0), experiment.jobs, [0])
+    return [sorted(each.reads()) for each in experiment.methods]
+
+
+@pytest.mark.parametrize(
+    ("body", "file"),
+    [
+        (APPEND + "import far; return rule(means, far.SIGN)", "far.py"),
+        (
+            "print(file=open(HERE / 'log', 'a')); open(HERE / 'log'); return rule(means, cached())",
+            "sign.txt",
+        ),
+    ],
+)
+def test_only_inputs_are_noted_and_a_comment_changes_none(tmp_path, body, file):
+    first, second, untouched, reader = reads_by_method(tmp_path, body)
+    ((path, digest),) = first
+    assert (path, second, untouched, reader) == (str(tmp_path / "far" / file), first, [], [])
+    with open(path, "a") as opened:
+        opened.write("  # a remark")
+    assert reads.changed(path, digest) == (file == "sign.txt")
+
+
+@pytest.mark.parametrize(
+    "imports", ["import lab", "import importlib; lab = importlib.import_module('lab')"]
+)
+def test_an_edited_helper_of_an_estimator_gives_new_rows(tmp_path, imports):
+    (tmp_path / "m.py").write_text(
+        f"import sys; sys.path.append({str(tmp_path / 'far')!r}); {imports}\n"
+        "import numpy as np\n"
+        "class Sum:\n"
+        "    def fit(self, X, y): pass\n"
+        "    def predict(self, X): return np.where(np.nansum(X, 1) > 0, lab.SIGN, -lab.SIGN)"
+    )
+    grid = write_grid(tmp_path, KEYS | {"methods": {"name": "sum", "estimator": "m.py:Sum"}})
+    rows = []
+    for sign in ("1", "-1", "-1  # a remark"):
+        write_sign(tmp_path / "far/lab.py", sign)
+        rows.append(run_here(grid, tmp_path / "out").rows())
+    np.testing.assert_allclose(rows[0].risk + rows[1].risk, 1, atol=0.03)
+    assert rows[1].equals(rows[2])
+
+
 def test_a_helper_that_was_imported_and_then_edited_runs_as_it_is_now(tmp_path, library):
     write_sign(library / "lab.py", -1)
-    earlier = time.time() - 60
-    os.utime(importlib.import_module("lab").__cached__, (earlier, earlier))
+    importlib.import_module("lab")
     write_sign(library / "lab.py", 1)
     assert (
         run_plugin(tmp_path, "import lab" + SIGNED, methods="centroids").rows().risk < 0.5
@@ -83,6 +186,14 @@ def test_a_helper_may_share_its_name_with_a_folder(tmp_path):
     assert run_plugin(tmp_path, "import lab" + SIGNED, methods="centroids").complete
 
 
+@pytest.mark.parametrize(
+    "imports", ["import mcengine_utils as lab", "lab = __import__(name := 'mcengine_utils')"]
+)
+def test_a_helper_beside_the_plugin_travels_whatever_its_name(tmp_path, imports):
+    write_sign(tmp_path / "mcengine_utils.py", 1)
+    assert run_plugin(tmp_path, imports + SIGNED, methods="centroids").complete
+
+
 def test_a_default_that_is_read_at_import_counts(tmp_path, monkeypatch):
     source = SIGNED.replace("(means)", "(means, sign=int(os.environ['SIGN']))").replace(
         "lab.SIGN", "sign"
@@ -90,7 +201,6 @@ def test_a_default_that_is_read_at_import_counts(tmp_path, monkeypatch):
     risks = []
     for sign in ("1", "-1"):
         monkeypatch.setenv("SIGN", sign)
-        monkeypatch.setattr("mcengine.usercode.files._UNPACKED", {})
         risks.append(run_plugin(tmp_path, "import os" + source, methods="centroids").rows().risk)
     np.testing.assert_allclose(risks[0] + risks[1], 1)
 

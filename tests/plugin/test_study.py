@@ -1,6 +1,5 @@
 """Plugins through a whole study: rows, storage, verdicts and figures."""
 
-import json
 import re
 import shutil
 
@@ -11,8 +10,6 @@ import polars
 import pytest
 
 import mcengine
-from mcengine.engine.methods.lda import LDA
-from mcengine.grid import catalog
 from mcengine.study.planning import plan
 from mcengine.study.replaying import replay
 from tests.support.plugins import CENTROIDS, HEADER, KEYS, plugin_grid, run_plugin, without_hash
@@ -173,7 +170,7 @@ def broken(n):
 
 @plugin.metric
 def size(rule):
-    return np.count_nonzero(rule.weights)
+    return np.count_nonzero(rule.weights) + rule.weights[0] / 100
 """
 
 
@@ -295,24 +292,16 @@ def test_an_installed_module_is_a_plugin_and_an_edit_reaches_this_process(tmp_pa
     np.testing.assert_allclose(risks[0] + risks[1], 1)
 
 
-def test_a_name_that_a_later_built_in_takes_stays_the_users(tmp_path, monkeypatch):
-    later = type("Later", (LDA,), {"name": "centroids"})()
-    monkeypatch.setattr(catalog, "BUILT_IN", [*catalog.BUILT_IN, later])
-    monkeypatch.setattr(catalog, "FREE_FOR_PLUGINS", {("method", "centroids")})
-    rows = run_plugin(tmp_path, CENTROIDS, methods=["centroids"]).rows()
-    assert rows.method.str.startswith("centroids@").all()
+def test_a_users_name_wins_and_no_claim_takes_it_for_the_built_in_one(tmp_path, capsys):
+    ours = run_here(KEYS | {"mechanism": "mcar"}, tmp_path / "ours").claims()
+    study = run_plugin(tmp_path, CENTROIDS.replace("centroids", "lda"))
+    assert "your method lda takes the name of a built-in one" in capsys.readouterr().err
+    assert study.rows().method.str.startswith("lda@").all()
+    assert set(ours.claim) - set(study.claims().claim) == {"estimation"}
 
 
-def test_a_folder_of_format_1_stays_so_until_it_takes_a_plugin(tmp_path):
-    out = shutil.copytree(ROOT / "tests/data/format_1/stored", tmp_path / "out")
-    before = stored(out)
-
-    def format_version():
-        return json.loads((out / "manifest.json").read_text())["format_version"]
-
-    run_here(KEYS, out)
-    assert (format_version(), (out / "metrics").exists()) == (1, False)
-    assert run_plugin(tmp_path, EXAMPLE, **WHOLE).complete
-    assert format_version() == 2
-    kept = stored(out).query("version == '1.0.0'").reset_index(drop=True)
-    pd.testing.assert_frame_equal(kept, before, check_exact=True)
+def test_an_edit_of_the_file_in_a_results_folder_counts(tmp_path):
+    first = run_plugin(tmp_path, CENTROIDS, methods="centroids")
+    risks, (file,) = first.rows().risk, first.path.rglob("mine.py")
+    file.write_text(file.read_text().replace("means[1] - means[0]", "means[0] - means[1]"))
+    np.testing.assert_allclose(risks + run_here(first.path / "grid.toml", None).rows().risk, 1)

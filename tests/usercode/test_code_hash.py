@@ -1,6 +1,6 @@
 import pytest
 
-from mcengine.usercode.code_hash import reach_digest
+from mcengine.usercode.code_hash import Reach
 
 SOURCE = '''
 """A study."""
@@ -23,6 +23,10 @@ def own(means, k=1):
 def rate(n):
     return OTHER / n
 '''
+
+
+def reach_digest(source, name, others=()):
+    return Reach(source, others).digest(name)
 
 
 def test_the_hash_is_the_same_in_every_release_and_on_every_python():
@@ -66,6 +70,8 @@ def test_what_the_function_cannot_reach_does_not_count(old, new):
         ("OTHER = ", "from math import *\nOTHER = "),
         ("OTHER = ", "class Sly:\n    TABLE['a'] = 2\nOTHER = "),
         ("OTHER = ", "@TABLE.setdefault\ndef registered(): pass\nOTHER = "),
+        ("OTHER = ", "@TABLE.method\ndef registered(): pass\nOTHER = "),
+        ("OTHER = ", "_ = np.sqrt(TABLE, out=TABLE)\nOTHER = "),
     ],
 )
 def test_what_could_change_its_results_counts(old, new):
@@ -90,3 +96,17 @@ def test_code_that_looks_names_up_counts_whole_and_so_do_other_modules():
 def test_a_name_in_a_text_counts():
     source = SOURCE.replace("helper(means[1])", "means.query('x > @SCALE')")
     assert reach_digest(source, "own") != reach_digest(source.replace("2.0", "9.0"), "own")
+
+
+def test_a_class_that_may_register_itself_counts():
+    source = SOURCE + "class Flip(Base):\n    sign = 1"
+    base = "class Base:\n    def __init_subclass__(cls): TABLE[cls.__name__] = cls\n"
+    for before, others, counts in (("", [], False), (base, [], True), ("", [base], True)):
+        texts = (before + source + digit for digit in "12")
+        assert (len({reach_digest(text, "own", others) for text in texts}) == 2) == counts
+
+
+def test_the_wording_of_a_metric_does_not_count():
+    plain = SOURCE.replace("plugin.method", "plugin.metric")
+    worded = plain.replace("plugin.metric", 'plugin.metric(better="lower", label="OTHER")')
+    assert reach_digest(plain, "own") == reach_digest(worded, "own")

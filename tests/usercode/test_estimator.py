@@ -42,9 +42,10 @@ class Vandal:
         X[:] = 0
         return labels
 """
+SEARCH, TREE = "sklearn.model_selection:GridSearchCV", "sklearn.tree:DecisionTreeClassifier"
 
 
-def own(name, estimator, **params):
+def own(name, estimator, /, **params):
     return {"name": name, "estimator": estimator, "params": params}
 
 
@@ -96,13 +97,14 @@ def test_random_state_comes_from_the_row_also_inside_a_pipeline(tmp_path):
     assert stored(first).probability_mse.between(0.01, 0.3).all()
 
 
-def test_an_edit_makes_a_new_method_but_line_ends_do_not(tmp_path):
+def test_an_edit_makes_a_new_method_but_comments_and_line_ends_do_not(tmp_path):
     code, helper = tmp_path / "m.py", tmp_path / "helper.py"
     code.write_text("from helper import Centroid  # é\n", encoding="utf-8")
     helper.write_text(CENTROID)
     methods = [own("mine", "m.py:Centroid")]
     first = run(tmp_path, methods).rows()
     helper.write_bytes(CENTROID.replace("\n", "\r\n").encode("utf-8-sig"))
+    code.write_text("from helper import Centroid  # è\n", encoding="utf-8")
     assert run(tmp_path, methods).rows().equals(first)
     helper.write_text(CENTROID.replace("near < far", "near > far"))
     second = run(tmp_path, methods).rows()
@@ -131,8 +133,9 @@ def test_loading_results_needs_no_file_and_runs_no_code(tmp_path):
         (own("a", "broken.py:build"), "SyntaxError"),
         (own("a", "collections:OrderedDict"), "cannot be built"),
         (own("a", "m.py"), "must look like"),
-        (own("lda", "m.py:Centroid"), "the name of a built-in method"),
-        (own("a", dict), "file.py:function"),
+        (own("a", 3), "file.py:function"),
+        (own("a", SEARCH, estimator=TREE, param_grid={}), "mere text. To nest an estimator"),
+        (own("a", SEARCH, estimator={"estimator": "m.py:Nothing"}), "has no attribute 'Nothing'"),
     ],
 )
 def test_a_wrong_reference_fails_before_any_work(tmp_path, monkeypatch, method, cause):
@@ -218,3 +221,51 @@ def test_tiny_probabilities_still_rank_the_rows(tmp_path):
         run(tmp_path, methods, metrics="auc").rows().auc.values.reshape(2, 4)
     )
     assert by_probabilities == pytest.approx(by_scores) and by_scores.min() > 0.7
+
+
+def test_an_estimator_nests_in_params_and_in_a_sweep(tmp_path):
+    stump = {"estimator": TREE, "params": {"max_depth": 1, "random_state": 0}}
+    search = own("search", SEARCH, param_grid={"min_samples_leaf": [1]}, cv=2)
+    methods = [stump | {"name": "stump"}, search | {"sweep": {"estimator": [stump]}}]
+    study = run(tmp_path, methods, repetitions=2)
+    rows = mcengine.load(study.path).rows()
+    assert rows.risk[:2].tolist() == rows.risk[2:].tolist()
+    assert rows.method_estimator[2] == "DecisionTreeClassifier(max_depth=1, random_state=0)"
+
+
+@pytest.mark.parametrize("sign", ["", "-"], ids=["scores of class 1", "of the second class"])
+def test_the_order_of_the_classes_changes_no_ranking(tmp_path, sign):
+    (tmp_path / "m.py").write_text(
+        CENTROID + "\nclass Usual(Centroid):\n    classes_ = [-1, 1]"
+        "\n    def decision_function(self, X): return np.nansum(X, axis=1)"
+        "\nclass Turned(Centroid):\n    classes_ = [1, -1]"
+        f"\n    def decision_function(self, X): return {sign}np.nansum(X, axis=1)"
+    )
+    methods = [own(name, f"m.py:{name}") for name in ("Usual", "Turned")]
+    usual, turned = run(tmp_path, methods, metrics="auc").rows().auc.values.reshape(2, 4)
+    assert turned == pytest.approx(usual) and usual.min() > 0.7
+
+
+SEMI_SUPERVISED = """
+from sklearn.linear_model import LogisticRegression
+from sklearn.semi_supervised import LabelSpreading, SelfTrainingClassifier
+from mcengine import plugin
+
+def self_training():
+    return SelfTrainingClassifier(LogisticRegression())
+
+@plugin.method
+def by_hand(X, y, low=0):
+    return LabelSpreading("knn").fit(X, y.clip(low))
+"""
+
+
+def test_a_classifier_that_reads_minus_one_as_no_label_gets_zero(tmp_path):
+    (tmp_path / "m.py").write_text(SEMI_SUPERVISED)
+    spreading = own("spreading", "sklearn.semi_supervised:LabelSpreading", kernel="knn")
+    methods = [spreading, "by_hand", own("self_training", "m.py:self_training")]
+    keys = {"plugins": "m.py", "eta": 0, "separation": 4, "repetitions": 1}
+    risks = run(tmp_path, methods, **keys).rows().risk
+    assert risks[0] == risks[1] and len(risks) == 3 and risks.max() < 0.1
+    with pytest.raises(UsageError, match='reads −1 as "no label"'):
+        run(tmp_path, {"name": "by_hand", "low": -1}, **keys)

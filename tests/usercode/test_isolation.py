@@ -168,7 +168,7 @@ def other_samplers(monkeypatch):
 
 
 def other_library(monkeypatch):
-    for module in ("running", "replaying"):
+    for module in ("session", "replaying"):
         monkeypatch.setattr(
             f"mcengine.study.{module}.library_versions", lambda _: {"scikit-learn": "9"}
         )

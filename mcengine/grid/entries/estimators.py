@@ -1,21 +1,21 @@
 """Reading a method that is given as `estimator`, with its `params` and its `sweep`."""
 
-import itertools
 import math
 from collections.abc import Mapping
-from hashlib import blake2b
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
+from mcengine.engine.component import Mistake, option_text
 from mcengine.errors import BadValue
-from mcengine.grid.catalog import TAKEN_FOR_ESTIMATORS
 from mcengine.grid.entries.keys import MOST_VARIANTS
-from mcengine.grid.entries.values import Free, read_axis
+from mcengine.grid.entries.values import Free, Span, read_axis
 from mcengine.grid.inputs import Inputs
-from mcengine.grid.outlines import estimator_code
+from mcengine.grid.outlines import estimator_function
 from mcengine.messages import nearest, shown
-from mcengine.usercode.estimator import UserEstimator
-from mcengine.usercode.params import LITERAL, decoded, params_text
-from mcengine.usercode.plugins.functions import error_text
+from mcengine.usercode.estimator import Part, UserEstimator
+from mcengine.usercode.params import LITERAL, decoded
+from mcengine.usercode.plugins.functions import Function, Raised
 
 
 def read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[UserEstimator]:
@@ -26,44 +26,67 @@ def read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[UserEstima
     name, reference = table["name"].strip(), table["estimator"]
     if not name or len(name) > 100 or not name.isprintable():
         raise BadValue("needs a name of 1 to 100 printable characters")
-    if name.lower() in TAKEN_FOR_ESTIMATORS:
-        raise BadValue("has the name of a built-in method; give yours another")
-    if not isinstance(reference, str):
-        raise BadValue('needs its estimator as text, "module:Class" or "file.py:function"')
-    if not isinstance(given := table.get("params", {}), Mapping):
-        raise BadValue("needs its params as a table, such as { max_iter = 50 }")
-    params = {key: decoded(given[key]) for key in sorted(given)}
-    sweep = _read_sweep(table.get("sweep", {}), params)
+    function = _function(name, reference, inputs)
+    params = _read_params(table, inputs)
+    sweep = _read_sweep(table.get("sweep", {}), params, inputs)
+    plain = UserEstimator(function, reference=str(reference), params=params, swept=tuple(sweep))
+    combinations = (dict(zip(sweep, each, strict=True)) for each in product(*sweep.values()))
     try:
-        code = estimator_code(reference, inputs)
-    except BadValue as error:
-        raise BadValue(f"has estimator = {shown(reference)}, which {error}") from None
-    methods = []
-    for values in itertools.product(*sweep.values()):
-        each = {**params, **dict(zip(sweep, values, strict=True))}
-        digest = blake2b((code.digest + _text(each)).encode(), digest_size=4).hexdigest()
-        methods.append(UserEstimator(name, reference, digest, code, each, tuple(sweep)))
-    if inputs.caller:
+        methods = [plain.with_options(each) for each in combinations]
+    except TypeError:
+        raise BadValue("has params other than numbers, text, lists and tables") from None
+    if not any(isinstance(each, Span) for each in methods[0].options.values()):
         inputs.caller(f"building {name}", _try_to_build, methods[0], importing=True)
     return methods
 
 
+def _function(name: str, reference: Any, inputs: Inputs) -> Function:
+    if isinstance(reference, Part):
+        return replace(reference.function, name=name)
+    if not isinstance(reference, str):
+        raise BadValue('needs its estimator as text, "module:Class" or "file.py:function"')
+    try:
+        return estimator_function(name, reference, inputs)
+    except BadValue as error:
+        raise BadValue(f"has estimator = {shown(reference)}, which {error}") from None
+
+
+def _read_params(table: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+    if not isinstance(given := table.get("params", {}), Mapping):
+        raise BadValue("needs its params as a table, such as { max_iter = 50 }")
+    return {key: _with_nested(decoded(given[key]), inputs) for key in sorted(given)}
+
+
+def _with_nested(value: Any, inputs: Inputs) -> Any:
+    """A table that holds an `estimator`, and at most its `params`, stands for that estimator."""
+    if isinstance(value, list | tuple):
+        return type(value)(_with_nested(each, inputs) for each in value)
+    if not isinstance(value, Mapping):
+        return value
+    reference = value.get("estimator")
+    if not (isinstance(reference, str) and value.keys() <= {"estimator", "params"}):
+        return {key: _with_nested(each, inputs) for key, each in value.items()}
+    function, params = _function("", reference, inputs), _read_params(value, inputs)
+    arguments = ", ".join(f"{key}={option_text(each)}" for key, each in params.items())
+    return Part.of(function.attribute + (f"({arguments})" if params else ""), function, params)
+
+
 def _try_to_build(method: UserEstimator) -> None:
     try:
-        method.try_to_build()
-    except (Exception, SystemExit) as error:
-        cause = method.code.without_module_name(error_text(error))
-        raise BadValue(f"cannot be built from {shown(method.reference)}: {cause}") from None
+        with method.built(0):
+            pass
+    except (Mistake, Raised) as error:
+        raise BadValue(f"cannot be built: {error}") from None
 
 
-def _read_sweep(table: Any, params: Mapping[str, Any]) -> dict[str, list[Any]]:
+def _read_sweep(table: Any, params: Mapping[str, Any], inputs: Inputs) -> dict[str, list[Any]]:
     if not isinstance(table, Mapping):
         raise BadValue("needs its sweep as a table, such as { max_depth = [1, 3] }")
     axes: dict[str, Any] = {}
     for key, value in table.items():
         if key in params:
             raise BadValue(f"has {key} in both params and sweep; keep one")
-        if isinstance(value, Mapping) and LITERAL not in value:
+        if isinstance(value, Mapping) and not {LITERAL, "estimator"} & value.keys():
             try:
                 whole = all(isinstance(value.get(end), int) for end in ("from", "to"))
                 axes[key] = read_axis(Free(0 if whole else 0.0), value).values
@@ -72,14 +95,7 @@ def _read_sweep(table: Any, params: Mapping[str, Any]) -> dict[str, list[Any]]:
         elif not (values := decoded(value if isinstance(value, list) else [value])):
             raise BadValue(f"sweeps {key} over an empty list; give at least one value")
         else:
-            axes[key] = values
+            axes[key] = _with_nested(values, inputs)
     if math.prod(map(len, axes.values())) > MOST_VARIANTS:
         raise BadValue(f"sweeps more than {MOST_VARIANTS} combinations, the limit")
     return axes
-
-
-def _text(params: Mapping[str, Any]) -> str:
-    try:
-        return params_text(params)
-    except TypeError:
-        raise BadValue("has params other than numbers, text, lists and tables") from None

@@ -7,21 +7,23 @@ import inspect
 import json
 import sys
 import traceback
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from mcengine.engine.component import Mistake
 from mcengine.errors import BadValue
 from mcengine.messages import nearest
 from mcengine.usercode.calls import isolated
-from mcengine.usercode.code_hash import reach_digest
+from mcengine.usercode.code_hash import Reach
 from mcengine.usercode.files import Code, installed_sources
-from mcengine.usercode.helpers import digest_of, find_helpers, imported_packages
+from mcengine.usercode.helpers import digest_of, find_helpers
+from mcengine.usercode.live import MARK, MARKED, LiveCode
+from mcengine.usercode.modules import package_of
 from mcengine.usercode.plugins.claim import UserClaim
 from mcengine.usercode.plugins.data import UserMechanism, UserModel
 from mcengine.usercode.plugins.functions import (
@@ -30,14 +32,12 @@ from mcengine.usercode.plugins.functions import (
     OPTION_PREFIXES,
     Function,
     UserComponent,
+    error_text,
 )
 from mcengine.usercode.plugins.method import UserMethod
 from mcengine.usercode.plugins.metric import UserMetric
+from mcengine.usercode.reads import is_copy, start_generation
 
-# The attribute under which a decorator leaves the function's kind and its own arguments.
-MARK = "_mcengine_plugin"
-# The global of a module in which the decorators list all that they have marked there.
-MARKED = "_mcengine_marked"
 COMPONENTS: dict[str, type[UserComponent]] = {
     kind.kind: kind for kind in (UserModel, UserMechanism, UserMethod, UserMetric, UserClaim)
 }
@@ -45,27 +45,10 @@ COMPONENTS: dict[str, type[UserComponent]] = {
 
 def describe(code: Code, file: str) -> tuple[Code, list[dict[str, Any]]]:
     """The code with its helpers, and its marked functions as JSON can hold them."""
-    try:
-        with isolated(code, file, 0):
-            helpers = _helpers(code)
-        code = replace(code, helpers={name: digest_of(texts) for name, texts in helpers.items()})
-        helpers.pop(code.module.partition(".")[0], None)
-        outside = [text for texts in helpers.values() for text in texts]
-        with isolated(code, file, 0) as module:
-            marked = list(_marked(module))
-            described = [_describe(code, module, outside, *entry) for entry in marked]
-            problems = list(_lost(module, [function for _, function in marked]))
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if code.is_main(frame.filename)]
-        where = f"line {lines[-1]}: " if lines else ""
-        cause = str(error) if isinstance(error, Mistake) else f"{type(error).__name__}: {error}"
-        if isinstance(error, OSError) and "mcengine-" in cause:
-            cause = (
-                "it opens a file beside itself, but it runs from a copy. Name the file in an "
-                'option whose default is a Path, as in data=Path("data.csv")'
-            )
-        raise BadValue(f"cannot be loaded: {where}{cause}") from None
+    with _loaded(code, file) as loaded:
+        marked = list(_marked(loaded))
+        described = [_describe(loaded, *entry) for entry in marked]
+        problems = list(_lost(loaded.module, [function for _, function in marked]))
     if not described and not problems:
         raise BadValue(
             "has no marked function; put @plugin.model, @plugin.mechanism, @plugin.method, "
@@ -74,35 +57,81 @@ def describe(code: Code, file: str) -> tuple[Code, list[dict[str, Any]]]:
     problems += [problem for each in described for problem in each.pop("problems")]
     if problems:
         raise BadValue("has mistakes:\n    " + "\n    ".join(problems))
-    return code, described
+    return loaded.code, described
 
 
-def _helpers(code: Code) -> dict[str, list[str]]:
-    """A plugin that is named as a module may itself be one."""
-    own = {Path(name).parts[0].removesuffix(".py") for name in code.sources}
-    return find_helpers(imported_packages(code.sources.values() or [f"import {code.module}"]), own)
+def describe_estimator(code: Code, file: str, name: str) -> Function:
+    with _loaded(code, file) as loaded:
+        code, attribute = loaded.code, code.attribute
+        getattr(loaded.module, attribute)
+        installed = not (code.sources or code.helpers)
+        digest = (
+            code.digest if installed else loaded.reach(loaded.module.__name__).digest(attribute)
+        )
+    return Function.of_estimator(name, digest, file, code)
 
 
-def _marked(module: ModuleType) -> Iterator[tuple[str, Any]]:
+@dataclass
+class _Loaded:
+    code: Code
+    module: ModuleType
+    # The texts of its helpers.
+    outside: list[str]
+    _reaches: dict[str, Reach] = field(default_factory=dict)
+
+    def reach(self, home: str) -> Reach:
+        """Of one of its modules."""
+        if home not in self._reaches:
+            if self.code.sources:
+                sources, file = dict(self.code.sources), self.code.file_of(home)
+            else:
+                sources, file = installed_sources(sys.modules[home])
+            source = sources.pop(file)
+            others = [*(sources[key] for key in sorted(sources)), *self.outside]
+            self._reaches[home] = Reach(source, others)
+        return self._reaches[home]
+
+
+@contextmanager
+def _loaded(code: Code, file: str) -> Iterator[_Loaded]:
+    """Imports it anew. Its helpers are known only then, since it may add to `sys.path`."""
+    start_generation()
+    try:
+        with isolated(code, file, 0):
+            helpers = (
+                {} if isinstance(code, LiveCode) else find_helpers(code.imports, code.packages)
+            )
+        code = replace(code, helpers={name: digest_of(texts) for name, texts in helpers.items()})
+        # A plugin that is named as a module may itself be a helper.
+        helpers.pop(package_of(code.module), None)
+        with isolated(code, file, 0) as module:
+            yield _Loaded(code, module, [text for texts in helpers.values() for text in texts])
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if code.is_main(frame.filename)]
+        where = f"line {lines[-1]}: " if lines else ""
+        cause = code.without_module_name(error_text(error))
+        if isinstance(error, OSError) and is_copy(str(error.filename)):
+            cause = (
+                "it opens a file beside itself, but it runs from a copy. Name the file in an "
+                'option whose default is a Path, as in data=Path("data.csv")'
+            )
+        raise BadValue(f"cannot be loaded: {where}{cause}") from None
+
+
+def _marked(loaded: _Loaded) -> Iterator[tuple[str, Any]]:
     """Not those that it only imports from another plugin."""
-    package, seen = module.__name__.partition(".")[0], set()
-    for attribute, value in list(vars(module).items()):
-        own = inspect.isfunction(value) and value.__module__.partition(".")[0] == package
-        if own and hasattr(value, MARK) and value not in seen:
+    package, seen = package_of(loaded.module.__name__), set()
+    for attribute, value in list(vars(loaded.module).items()):
+        if inspect.isfunction(value) and hasattr(value, MARK) and value not in seen:
             seen.add(value)
-            yield attribute, value
+            if isinstance(loaded.code, LiveCode) or package_of(value.__module__) == package:
+                yield attribute, value
 
 
-def _describe(
-    code: Code, module: ModuleType, outside: list[str], attribute: str, function: Any
-) -> dict[str, Any]:
-    kind, about = getattr(function, MARK)
+def _describe(loaded: _Loaded, attribute: str, function: Any) -> dict[str, Any]:
+    code, (kind, about) = loaded.code, getattr(function, MARK)
     name = function.__name__ if function.__name__.isidentifier() else attribute
-    if code.sources:
-        sources, home = dict(code.sources), code.file_of(function.__module__)
-    else:
-        sources, home = installed_sources(sys.modules[function.__module__])
-    source = sources.pop(home)
     parameters = inspect.signature(function).parameters.values()
     defaults = {
         each.name: stored
@@ -112,12 +141,19 @@ def _describe(
     problems = [problem for each in parameters for problem in _problems(kind, each)]
     # A default may come from a file that was read at import, which the code does not show.
     values = json.dumps([each["value"] for each in defaults.values() if "value" in each])
-    others = [*(sources[key] for key in sorted(sources)), *outside, values]
+    unreached: frozenset[str] = frozenset()
+    if isinstance(code, LiveCode):
+        digest = code.library[:8]
+    else:
+        digest = (reach := loaded.reach(function.__module__)).digest(name, values)
+        if function.__module__ == loaded.module.__name__:
+            unreached = reach.unreached(name)
     return {
         "kind": kind,
         "name": name,
         "attribute": attribute,
-        "digest": reach_digest(source, name, others),
+        "digest": digest,
+        "unreached": sorted(unreached),
         "doc": inspect.getdoc(function) or "",
         "asks": [each.name for each in parameters if each.default is each.empty],
         "defaults": defaults,
@@ -128,9 +164,9 @@ def _describe(
 
 def _lost(module: ModuleType, found: list[Any]) -> Iterator[str]:
     """A claim that is lost would go unjudged without a word."""
-    marks = [getattr(function, MARK) for function in found]
+    marks = {id(getattr(function, MARK)) for function in found}
     for function in vars(module).get(MARKED, ()):
-        if not any(getattr(function, MARK) is mark for mark in marks):
+        if id(getattr(function, MARK)) not in marks:
             yield (
                 f"{getattr(function, MARK)[0]} {function.__name__} is defined twice, or hidden by "
                 "a decorator above it; give each function a name of its own at the top of the "
@@ -177,6 +213,8 @@ def _is_plain(value: Any) -> bool:
     return isinstance(value, bool | int | float | str | None)
 
 
-def components_of(described: list[Mapping[str, Any]], code: Code, file: str) -> list[UserComponent]:
+def components_of(
+    described: Sequence[Mapping[str, Any]], code: Code, file: str
+) -> list[UserComponent]:
     functions = (Function.of({**each, "file": file}, code) for each in described)
     return [COMPONENTS[each.kind](each) for each in functions]

@@ -20,6 +20,7 @@ from mcengine.usercode.calls import isolated
 from mcengine.usercode.data_files import DataFile
 from mcengine.usercode.files import Code
 from mcengine.usercode.matrices import matrix_of
+from mcengine.usercode.reads import reads_of
 
 # Given a seed for the global generators, it surrounds a call into users' code.
 Enter = Callable[[int], AbstractContextManager[Any]]
@@ -27,8 +28,8 @@ Enter = Callable[[int], AbstractContextManager[Any]]
 # What each kind of function may ask for, beside the keys of the grid.
 INPUTS = {
     "model": ("rng",),
-    "mechanism": ("rng", "rows", "X", "y"),
-    "method": ("rng", "X", "y", "sizes", "counts", "means", "covariance"),
+    "mechanism": ("rng", "rows", "X", "y", "population"),
+    "method": ("rng", "X", "y", "sizes", "counts", "means", "covariance", "estimated_covariance"),
     "metric": ("rule", "population", "X", "y", "scores", "probabilities", "posterior"),
     "claim": (),
 }
@@ -36,6 +37,7 @@ INPUTS = {
 _NOT_HANDED_OVER = ("model", "mechanism", "measure", "evaluation", "patterns", "n_test")
 GRID_KEYS = tuple(key for key in KEYS if key not in _NOT_HANDED_OVER)
 OPTION_PREFIXES = ("model_", "mechanism_", "method_", "test_")
+_PLAIN_FACTS = ("kind", "name", "digest", "file", "attribute", "doc", "about")
 
 
 @dataclass(frozen=True)
@@ -55,18 +57,27 @@ class Function:
     stored_defaults: Mapping[str, Mapping[str, Any]] = field(compare=False)
     # The arguments of its decorator.
     about: Mapping[str, Any] = field(compare=False)
+    # The names in its file that it cannot reach. The files that only those open do not count.
+    unreached: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @classmethod
     def of(cls, facts: Mapping[str, Any], code: Code) -> "Function":
-        plain = ("kind", "name", "digest", "file", "attribute", "doc", "about")
-        given = {name: facts[name] for name in plain}
-        return cls(code=code, asks=tuple(facts["asks"]), stored_defaults=facts["defaults"], **given)
+        return cls(
+            code=code,
+            asks=tuple(facts["asks"]),
+            stored_defaults=facts["defaults"],
+            unreached=frozenset(facts.get("unreached", ())),
+            **{name: facts[name] for name in _PLAIN_FACTS},
+        )
+
+    @classmethod
+    def of_estimator(cls, name: str, digest: str, file: str, code: Code) -> "Function":
+        return cls("method", name, digest, file, code.attribute, code, "", ("X", "y"), {}, {})
 
     @property
     def facts(self) -> dict[str, Any]:
-        plain = ("kind", "name", "digest", "file", "attribute", "doc", "about")
-        given = {name: getattr(self, name) for name in plain}
-        return given | {"asks": list(self.asks), "defaults": self.stored_defaults}
+        plain = {name: getattr(self, name) for name in _PLAIN_FACTS}
+        return plain | {"asks": list(self.asks), "defaults": self.stored_defaults}
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -100,8 +111,13 @@ class UserComponent(Component):
         return self.function.name
 
     @property
-    def code(self) -> Code:
-        return self.function.code
+    def codes(self) -> set[Code]:
+        return {self.function.code}
+
+    def reads(self) -> set[tuple[str, str]]:
+        """The files that this process has read for it so far, and their digests."""
+        unreached = self.function.unreached
+        return {read for code in self.codes for read in reads_of(code.digest, unreached)}
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -158,7 +174,7 @@ class UserComponent(Component):
             frames = traceback.extract_tb(error.__traceback__)
             lines = [frame.lineno for frame in frames if function.code.is_main(frame.filename)]
             where = f"{function.file}, line {lines[-1]}" if lines else function.file
-            cause = f"{type(error).__name__}: {error}"
+            cause = function.code.without_module_name(f"{type(error).__name__}: {error}")
             if refused_our_labels(error):
                 cause = "XGBoost's refusal of the label −1: give it y > 0 in place of y"
             raise _told(Raised(f"{self.kind} {self.name} in {where}, raised {cause}")) from error

@@ -10,18 +10,21 @@ import numpy as np
 from mcengine.engine.arrays import with_nan
 from mcengine.engine.cell import Cell
 from mcengine.engine.component import Mistake
+from mcengine.engine.covariances import Covariance
+from mcengine.engine.fitting.pooled import pairwise_covariance
 from mcengine.engine.methods.base import Method, Needs
 from mcengine.engine.populations.base import NormalPopulation
-from mcengine.engine.rules import FixedWeights, Rule
+from mcengine.engine.problem import Setting
+from mcengine.engine.rules import Rule
 from mcengine.engine.streams import Purpose
 from mcengine.engine.training import DrawnRows, Training
 from mcengine.usercode import checks
-from mcengine.usercode.boosting import counts_classes_from_zero
+from mcengine.usercode.boosting import nested_params
 from mcengine.usercode.calls import begin_call
-from mcengine.usercode.classifiers import ClassifierRule
+from mcengine.usercode.classifiers import ClassifierRule, classes_of
 from mcengine.usercode.matrices import matrix_of
 from mcengine.usercode.plugins.functions import UserComponent
-from mcengine.usercode.plugins.values import LinearRule
+from mcengine.usercode.plugins.rules import Discriminant, LinearRule
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class UserMethod(UserComponent, Method):
         return self.asks("X", "y")
 
     def needs(self, cell: Cell) -> Needs:
-        if self.asks("X", "y"):
+        if self.asks("X", "y", "estimated_covariance"):
             return Needs.ROWS
         return Needs.MOMENTS if self.asks("sizes", "counts", "means", "n") else Needs.NOTHING
 
@@ -41,7 +44,7 @@ class UserMethod(UserComponent, Method):
         return ("Σ", *keys) if self.asks("covariance") else keys
 
     def holds_matrix(self, cell: Cell) -> bool:
-        return self.asks("covariance")
+        return self.asks("covariance", "estimated_covariance")
 
     def refusal(self, cell: Cell) -> str | None:
         if self.asks("covariance") and not cell.model.outline(cell).formulas:
@@ -55,9 +58,9 @@ class UserMethod(UserComponent, Method):
         inputs = [dict(self._inputs(training, index)) for index in range(len(training))]
         seeds = [training.method_seed(index) for index in range(len(training))]
         with self.enter(0) as function:
-            for seed, data in zip(seeds, inputs, strict=True):
+            for seed, data, setting in zip(seeds, inputs, training.settings, strict=True):
                 begin_call(self.stored_name, seed)
-                rules.append(self._rule(function(**self.arguments(cell), **data), cell.d, seed))
+                rules.append(self._rule(function(**self.arguments(cell), **data), setting, seed))
         return rules
 
     def _inputs(self, training: DrawnRows, index: int) -> Iterator[tuple[str, Any]]:
@@ -72,19 +75,32 @@ class UserMethod(UserComponent, Method):
             if self.asks(name):
                 yield name, getattr(training.moments, name)[index, ::-1].astype(kind)
         if self.asks("covariance"):
-            if not isinstance(population := training.settings[index].population, NormalPopulation):
-                raise Mistake(f"method {self.name} asks for the covariance of a model without one")
-            yield "covariance", matrix_of(population.covariance).copy()
+            yield "covariance", matrix_of(self._true_covariance(training.settings[index])).copy()
+        if self.asks("estimated_covariance"):
+            rows = training.rows[index]
+            yield "estimated_covariance", pairwise_covariance(rows.x, rows.observed, rows.positive)
 
-    def _rule(self, result: Any, d: int, seed: int) -> Rule:
-        if isinstance(result, LinearRule):
-            weights = checks.shaped(result.weights, (d,), "the weights of its LinearRule", "(d,)")
-            return FixedWeights(
-                weights, result.centre, result.bias, gives_probability=False, original=result
-            )
+    def _true_covariance(self, setting: Setting) -> Covariance:
+        if not isinstance(setting.population, NormalPopulation):
+            raise Mistake(f"method {self.name} asks for the covariance of a model without one")
+        return setting.population.covariance
+
+    def _rule(self, result: Any, setting: Setting, seed: int) -> Rule:
+        if isinstance(result, LinearRule | Discriminant):
+            truth = self._true_covariance(setting) if self.asks("covariance") else None
+            return result._for_engine(setting.population.d, truth)
         if not hasattr(result, "predict") or isinstance(result, type):
-            raise checks.wrong_return(result, "a LinearRule, or a fitted classifier with predict")
+            wanted = "a LinearRule, a Discriminant, or a fitted classifier with predict"
+            raise checks.wrong_return(result, wanted)
         if not self.expects_test_set:
             # Its block fits many rules before it scores one, and it may return one object for all.
             result = deepcopy(result)
-        return ClassifierRule(self.enter, seed, counts_classes_from_zero(result), original=result)
+        classes = classes_of(result)
+        if classes == [1] and _is_semi_supervised(result):
+            raise Mistake('its classifier reads −1 as "no label": give it y > 0 in place of y')
+        return ClassifierRule(self.enter, seed, 0 in (classes or ()), original=result)
+
+
+def _is_semi_supervised(classifier: Any) -> bool:
+    parts = classifier, *nested_params(classifier).values()
+    return any(type(each).__module__.startswith("sklearn.semi_supervised") for each in parts)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcengine.engine.arrays import Array, with_nan
-from mcengine.engine.metrics.base import Metric, TestSet
+from mcengine.engine.metrics.base import Better, Metric, TestSet
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.streams import Purpose
@@ -57,7 +57,13 @@ _INPUTS: dict[str, Callable[[Fit, TestSet], Any]] = {
 class UserMetric(UserComponent, Metric):
     @property
     def heading(self) -> str:
-        return self.title
+        label: str | None = self.function.about.get("label")
+        return label + self.title.removeprefix(self.name) if label else self.title
+
+    @property
+    def better(self) -> Better:
+        better: Better = self.function.about.get("better")
+        return better
 
     @property
     def expects_test_set(self) -> bool:

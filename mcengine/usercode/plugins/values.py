@@ -13,19 +13,14 @@ from numpy.typing import ArrayLike
 from mcengine.engine.arrays import Array
 from mcengine.engine.component import Mistake, sealed
 from mcengine.engine.covariances import Covariance
+from mcengine.engine.gaps.drawn import SettledGaps
 from mcengine.engine.populations import base, gaussian, logistic, mixture, sampler
 from mcengine.usercode import checks
-from mcengine.usercode.matrices import covariance_from, matrix_of
+from mcengine.usercode.matrices import FactorCovariance, covariance_from, matrix_of
 
 _Law = TypeVar("_Law", bound=base.Population)
 # Wraps a function of the user's, so that it runs as the function that returned it does.
 Enclose = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def _frozen(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view
 
 
 class Population:
@@ -59,7 +54,8 @@ class GaussianClasses(_Normal[gaussian.GaussianClasses]):
     Parameters
     ----------
     means : (2, d), the mean of class −1 and then that of class 1.
-    covariance : one variance for all features, d variances, or a (d, d) matrix.
+    covariance : one variance for all features, d variances, a (d, d) matrix or a
+        `FactorCovariance`.
     prior : the probability of class 1.
 
     Examples
@@ -69,7 +65,9 @@ class GaussianClasses(_Normal[gaussian.GaussianClasses]):
            [0., 4.]])
     """
 
-    def __init__(self, means: ArrayLike, covariance: ArrayLike = 1.0, prior: float = 0.5) -> None:
+    def __init__(
+        self, means: ArrayLike, covariance: ArrayLike | FactorCovariance = 1.0, prior: float = 0.5
+    ) -> None:
         both = checks.numbers(means, "means")
         if both.ndim != 2 or len(both) != 2 or not both.size:
             raise Mistake(f"means must have the shape (2, d), one row per class, not {both.shape}")
@@ -82,7 +80,7 @@ class GaussianClasses(_Normal[gaussian.GaussianClasses]):
 
     @property
     def means(self) -> Array:
-        return _frozen(self._law.means[::-1])
+        return checks.read_only(self._law.means[::-1])
 
     @property
     def prior(self) -> float:
@@ -98,7 +96,7 @@ class LogisticRows(_Normal[logistic.LogisticRows]):
     Parameters
     ----------
     coefficients : (d,).
-    covariance : of the rows: one variance for all features, d variances, or a (d, d) matrix.
+    covariance : of the rows, in one of the forms that `GaussianClasses` takes.
     mean : of the rows: one number for all features, or d numbers.
     intercept : the log-odds at X = 0.
 
@@ -111,11 +109,11 @@ class LogisticRows(_Normal[logistic.LogisticRows]):
     def __init__(
         self,
         coefficients: ArrayLike,
-        covariance: ArrayLike = 1.0,
+        covariance: ArrayLike | FactorCovariance = 1.0,
         mean: ArrayLike = 0.0,
         intercept: float = 0.0,
     ) -> None:
-        beta = _vector(coefficients, "coefficients")
+        beta = checks.vector(coefficients, "coefficients")
         self._covariance = covariance_from(covariance, len(beta))
         centre = checks.one_per_feature(mean, len(beta), "mean")
         self._law = logistic.LogisticRows(
@@ -124,11 +122,11 @@ class LogisticRows(_Normal[logistic.LogisticRows]):
 
     @property
     def coefficients(self) -> Array:
-        return _frozen(self._law.beta)
+        return checks.read_only(self._law.beta)
 
     @property
     def mean(self) -> Array:
-        return _frozen(self._law.mean)
+        return checks.read_only(self._law.mean)
 
     @property
     def intercept(self) -> float:
@@ -170,7 +168,10 @@ class PatternMixture(Population):
         chances = checks.probabilities(probabilities, (count,), "probabilities")
         if abs(chances.sum() - 1) > 1e-6:
             raise Mistake(f"probabilities must sum to 1, not to {chances.sum():.7g}")
-        self.missing, self.probabilities = _frozen(~seen), _frozen(chances / chances.sum())
+        self.missing, self.probabilities = (
+            checks.read_only(~seen),
+            checks.read_only(chances / chances.sum()),
+        )
 
     def _for_engine(self, d: int, enclose: Enclose) -> base.Population:
         checks.shaped(self.missing, (len(self.populations), d), "missing", "(populations, d)")
@@ -215,59 +216,58 @@ class Sampler(Population):
             checks.shaped(x, (rows, d), "the X of draw", "(rows, d)")
             return x, checks.positive_labels(drawn[1], rows, "the labels of draw")
 
-        def posterior(x: Array) -> Array:
-            assert self.posterior is not None
-            return checks.probabilities(self.posterior(x), (len(x),), "the result of posterior")
-
-        return sampler.Sampler(d, enclose(draw), enclose(posterior) if self.posterior else None)
+        return sampler.Sampler(d, enclose(draw), _checked(self.posterior, enclose))
 
 
 @sealed
-class LinearRule:
-    """The sign of bias + Σ weights·(x − centre), summed over the observed entries of a row.
-
-    It is scored exactly wherever `lda` would be.
+class Gaps:
+    """A law of gaps that holds for one repetition, in training and at test time alike.
 
     Parameters
     ----------
-    weights : (d,). A positive weight makes large values speak for class 1.
-    centre : one number for all features, or d numbers. A gap counts like a value at the centre.
-    bias : the score of a row that is all gaps.
+    draw : `draw(rng, X, y)` takes complete rows and their labels. It returns booleans of the shape
+        of X, True where an entry is missing.
+    posterior : `posterior(X)` returns P(Y = 1) for rows with NaN at the gaps, given the observed
+        entries and which entries are missing. With it the Bayes risk and the excess are known.
 
     Examples
     --------
-    >>> LinearRule([2, 1], centre=1).decision_function([[3, np.nan]])
-    array([4.])
+    >>> Gaps(lambda rng, X, y: X > 1).draw(None, np.array([[0, 2]]), None)
+    array([[False,  True]])
     """
 
-    def __init__(self, weights: ArrayLike, centre: ArrayLike = 0.0, bias: float = 0.0) -> None:
-        self._weights = _frozen(_vector(weights, "weights"))
-        self._centre = _frozen(checks.one_per_feature(centre, len(self._weights), "centre"))
-        self._bias = checks.number(bias, "bias")
+    def __init__(
+        self,
+        draw: Callable[[np.random.Generator, Array, Array], ArrayLike],
+        posterior: Callable[[Array], ArrayLike] | None = None,
+    ) -> None:
+        if not callable(draw) or not (posterior is None or callable(posterior)):
+            raise Mistake("Gaps takes functions: write Gaps(draw), without calling draw")
+        self.draw, self.posterior = draw, posterior
 
-    @property
-    def weights(self) -> Array:
-        return self._weights
+    def _for_engine(self, d: int, enclose: Enclose) -> SettledGaps:
+        def draw(rng: np.random.Generator, x: Array, positive: Array) -> Array:
+            missing = self.draw(rng, x.copy(), np.where(positive, 1, -1))
+            return checks.seen_entries(
+                missing, x.shape, f"the result of {_at(self.draw)}", "X.shape"
+            )
 
-    @property
-    def centre(self) -> Array:
-        return self._centre
-
-    @property
-    def bias(self) -> float:
-        return self._bias
-
-    def decision_function(self, X: ArrayLike) -> Array:
-        """The score of each row of X (rows, d), which has NaN at the gaps."""
-        shifted = np.asarray(X, float) - self._centre
-        scores: Array = np.where(np.isnan(shifted), 0.0, shifted) @ self._weights + self._bias
-        return scores
+        return SettledGaps(d, enclose(draw), _checked(self.posterior, enclose))
 
 
-def _vector(value: ArrayLike, what: str) -> Array:
-    if (vector := checks.numbers(value, what)).ndim != 1 or not vector.size:
-        raise Mistake(f"{what} must have the shape (d,), not {vector.shape}")
-    return vector
+def _at(function: Callable[..., Any]) -> str:
+    """Its name and its line."""
+    code = getattr(function, "__code__", None)
+    return f"{code.co_name} (line {code.co_firstlineno})" if code else "its function"
+
+
+def _checked(
+    posterior: Callable[[Array], ArrayLike] | None, enclose: Enclose
+) -> Callable[[Array], Array] | None:
+    if posterior is None:
+        return None
+    what = f"the result of {_at(posterior)}"
+    return enclose(lambda x: checks.probabilities(posterior(x), (len(x),), what))
 
 
 def as_public(law: base.Population) -> Population | None:

@@ -1,0 +1,169 @@
+"""Functions and estimators of a notebook, given in a dict grid."""
+
+import importlib
+import sys
+import threading
+
+import numpy as np
+import pytest
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+
+import mcengine
+from mcengine.errors import UsageError
+from mcengine.study.replaying import replay
+from mcengine.usercode.live import frozen
+from tests.support.plugins import HEADER, KEYS, run_plugin
+from tests.support.runs import assert_same_bits, run_here
+
+CELL = '''
+import functools
+from dataclasses import dataclass
+
+SIGN = 1
+TABLE = {"scale": np.ones(6), "names": {"a", "b"}}
+UNUSED = 1
+
+@functools.cache
+def shrink():
+    return 1.0
+
+@dataclass
+class Rule:
+    weights: object
+
+    def predict(self, X):
+        return np.where(SIGN * np.nan_to_num(X) @ self.weights > 0, 1, -1)
+
+@plugin.method
+def centroids(means, power=1):
+    """Its words."""
+    return Rule(weights=shrink() * TABLE["scale"] * (means[1] - means[0]) ** power)
+
+@plugin.metric
+def is_mine(rule):
+    return isinstance(rule, Rule)
+
+@plugin.mechanism
+def last(rng, rows, d, eta):
+    return (rng.random((rows, 1)) < eta) & (np.arange(d) == d - 1)
+
+@plugin.claim(method=centroids)
+def modest(n):
+    return 0.4
+'''
+
+
+def notebook(source=CELL, cell="<cell 1>"):
+    names = {"__name__": "__main__"}
+    exec(compile(HEADER + source, cell, "exec"), names)
+    return names
+
+
+def grid_of(names, **keys):
+    live = {"methods": ["lda", names["centroids"]], "metrics": names["is_mine"], "n_test": 300}
+    return KEYS | live | {"mechanism": names["last"], "plugins": [names["modest"]]} | keys
+
+
+def fingerprint(source, cell="<cell 1>"):
+    return frozen(notebook(source, cell)["centroids"], "").library
+
+
+def test_functions_give_the_rows_of_a_file_also_on_the_pool_and_outlive_the_notebook(tmp_path):
+    here = run_here(grid_of(notebook()), tmp_path / "here")
+    assert_same_bits(here.path, run_here(grid_of(notebook()), tmp_path / "pool", workers=2).path)
+    keys = {"methods": ["lda", "centroids"], "mechanism": "last"}
+    rows = mcengine.load(here.path).rows()
+    assert rows.risk.tolist() == run_plugin(tmp_path, CELL, **keys).rows().risk.tolist()
+    assert rows.is_mine.tolist() == [0] * 4 + [1] * 4
+    assert "modest" in set(mcengine.load(here.path).claims().claim)
+    assert not replay(here.path, None, None, 1).mismatches
+
+
+def test_a_changed_global_gives_new_rows_and_the_notebook_stays_as_it_was(tmp_path):
+    names, rows = notebook(), []
+    for names["SIGN"] in (1, -1, 1):
+        grid = KEYS | {"methods": {"name": names["centroids"], "power": 3}, "n_test": 300}
+        rows.append(run_here(grid, tmp_path).rows())
+    np.testing.assert_allclose(rows[0].risk + rows[1].risk, 1, atol=0.03)
+    assert rows[0].equals(rows[2])
+    assert names["Rule"].predict.__globals__ is names
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("import functools", "\n\n# a remark\nimport functools", False),
+        ('"""Its words."""', "", False),
+        ("UNUSED = 1", "UNUSED = 2", False),
+        ('{"a", "b"}', '{"b", "a"}', False),
+        ("SIGN = 1", "SIGN = 1.0", True),
+        ("np.ones(6)", "np.ones(6) + np.eye(6)[3]", True),
+        ("return 1.0", "return 0.5", True),
+        ("> 0, 1", ">= 0, 1", True),
+        ("power=1", "power=3", True),
+        ("Rule(weights=", "Rule(other=", True),
+        ("np.where", "np.select", True),
+    ],
+)
+def test_a_function_counts_by_all_that_it_uses(old, new, counts):
+    assert old in CELL
+    assert (fingerprint(CELL.replace(old, new), "<cell 9>") != fingerprint(CELL)) == counts
+
+
+def test_an_imported_function_counts_as_it_is_in_memory(tmp_path, monkeypatch):
+    (tmp_path / "imported.py").write_text(HEADER + CELL)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "imported", module := importlib.import_module("imported"))
+    (tmp_path / "imported.py").unlink()
+    risks = []
+    for module.SIGN in (1, -1):
+        grid = KEYS | {"methods": module.centroids, "n_test": 300}
+        risks.append(run_here(grid, tmp_path / "out").rows().risk)
+    del sys.modules["imported"]
+    np.testing.assert_allclose(risks[0] + risks[1], 1, atol=0.03)
+
+
+def search(values):
+    pipeline = make_pipeline(SimpleImputer(), LogisticRegression())
+    return GridSearchCV(pipeline, {"logisticregression__C": values}, cv=2)
+
+
+def test_an_estimator_counts_by_its_parameters_and_not_by_its_fit(tmp_path):
+    fitted = search([1]).fit(np.eye(4), [0, 1, 0, 1])
+    methods = [{"name": "a", "estimator": each} for each in (search([1]), fitted, search([1e-4]))]
+    nested = {"estimator": fitted.estimator, "param_grid": fitted.param_grid, "cv": 2}
+    methods += [{"name": "b", "estimator": GridSearchCV, "params": nested}, fitted.estimator]
+    rows = run_here(KEYS | {"methods": methods, "repetitions": 1, "n_test": 300}, tmp_path).rows()
+    assert rows.method.str.partition("@")[0].tolist() == ["a", "a", "b", "Pipeline"]
+    assert rows.risk[0] == rows.risk[2] == rows.risk[3] != rows.risk[1]
+    assert fitted.n_features_in_ == 4 and not hasattr(fitted.estimator, "classes_")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda names: names.update(SIGN=threading.Lock()), "line 21 of predict uses SIGN.*lock"),
+        (lambda names: names.update(centroids=lambda X: X), "put @plugin.method"),
+        (
+            lambda names: names.update(centroids={"name": names["centroids"], "power": abs}),
+            "an option takes numbers",
+        ),
+        (
+            lambda names: names.update(centroids={"name": names["centroids"], "powr": 2}),
+            'has no option "powr": did you mean power',
+        ),
+    ],
+)
+def test_bad_objects_get_the_real_cause(tmp_path, change, cause):
+    change(names := notebook())
+    with pytest.raises(UsageError, match=cause):
+        run_here(grid_of(names), tmp_path)
+
+
+def test_an_error_names_its_line_in_the_cell(tmp_path):
+    names = notebook(CELL.replace("return 1.0", "return 1 / 0"))
+    errors = run_here(KEYS | {"methods": names["centroids"]}, tmp_path).failures().error
+    assert errors[0].startswith("method centroids in the notebook, line 14, raised ZeroDivision")
