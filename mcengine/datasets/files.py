@@ -1,70 +1,41 @@
-"""Reading a CSV or Parquet file in batches of columns. Arrow parses; nothing here guesses."""
+"""Reading a file into a data frame: one library call for each format, chosen by the suffix."""
 
+import csv
+import gzip
+import io
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
-import numpy as np
+import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 
-from mcengine.datasets.dialects import Dialect
-from mcengine.engine.arrays import Array
+from mcengine.datasets.dialects import SEPARATORS, Dialect
+from mcengine.datasets.words import text_of
 from mcengine.errors import BadValue
-from mcengine.messages import plural, shown
+from mcengine.messages import shown
 
 MOST_BYTES = 2 * 10**9
 MOST_ENTRIES = 10**8
 MOST_COLUMNS = 10_001
-_BATCH_BYTES = 1 << 22
-_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_QUOTED = re.compile(r'"[^"]*"')
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".numbers", ".rds", ".rdata", ".gz", ".zip", ".feather")
-
-
-class Misshapen(BadValue):
-    """The file does not have the expected rows and columns. Another dialect may be the cure."""
+LONGEST_LINE = 2 * 10**6
+_TEXT = pd.ArrowDtype(pa.string())
+_UNREAD = (".numbers", ".rds", ".rda", ".rdata", ".zip", ".7z", ".feather", ".json", ".pkl")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """`header` is the first row that is not empty. Each batch holds some of the rows below it."""
-
-    header: list[str]
-    batches: Iterator[list[pa.Array]]
-    most_rows: int
-
-
-def is_parquet(path: Path) -> bool:
-    return path.suffix.lower() in (".parquet", ".pq")
+    frame: pd.DataFrame
+    # The format has names, types and gaps of its own. Otherwise all cells are text, the header is
+    # one of the rows, the index numbers the rows, and a null is a cell that its row lacks.
+    typed: bool
 
 
-@contextmanager
-def opened(path: Path, dialect: Dialect) -> Iterator[Sheet]:
-    """A CSV file gives trimmed text, and a Parquet file its own types."""
-    try:
-        if path.suffix.lower() in _OTHER_FORMATS:
-            raise BadValue(f"is a {path.suffix} file; save it as CSV UTF-8 or as Parquet")
-        if path.stat().st_size > MOST_BYTES:
-            raise BadValue("is larger than 2 GB, the limit for a table")
-        if is_parquet(path):
-            with pq.ParquetFile(path) as reader:
-                yield _parquet(reader)
-        else:
-            with TemporaryDirectory(prefix="mcengine-", ignore_cleanup_errors=True) as scratch:
-                yield _text(path, dialect, Path(scratch, "rows.csv"))
-    except UnicodeDecodeError:
-        raise BadValue('is not UTF-8 text; save it again as "CSV UTF-8"') from None
-    except OSError as error:
-        raise BadValue(f"cannot be read: {error.strerror or error}: {path}") from None
-    except pa.ArrowException as error:
-        raise BadValue(f"cannot be read: {str(error).splitlines()[0][:200]}") from None
+def _check_bytes(count: int) -> None:
+    if count > MOST_BYTES:
+        raise BadValue("is larger than 2 GB, the limit for a table")
 
 
 def _check_size(rows: int, columns: int) -> None:
@@ -72,98 +43,184 @@ def _check_size(rows: int, columns: int) -> None:
         raise BadValue(f"has {columns:,} columns; the limit is {MOST_COLUMNS:,}")
     if rows * columns > MOST_ENTRIES:
         raise BadValue(
-            f"has over {MOST_ENTRIES // columns:,} rows of {columns:,} columns; "
-            f"the limit is {MOST_ENTRIES:,} entries"
+            f"has {rows:,} rows of {columns:,} columns; the limit is {MOST_ENTRIES:,} entries"
         )
 
 
-def _parquet(reader: pq.ParquetFile) -> Sheet:
-    names, rows = reader.schema_arrow.names, reader.metadata.num_rows
-    _check_size(rows, len(names))
-    # Under this name pandas stores row names.
-    kept = [k for k, name in enumerate(names) if not name.startswith("__index_level_")]
-    batches = reader.iter_batches(max(1000, _BATCH_BYTES // 8 // max(len(names), 1)))
-    columns = ([batch.column(k) for k in kept] for batch in batches)
-    return Sheet([names[k].strip() for k in kept], columns, rows)
+def _text(path: Path, dialect: Dialect) -> io.BytesIO:
+    """In UTF-8 with plain line ends, if it is within the limits."""
+    opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
+    content, lines, columns = io.BytesIO(), 0, 0
+    with opener(path, "rt", encoding=dialect.encoding) as file:
+        for _ in range(dialect.skip):
+            file.readline(LONGEST_LINE)
+        while part := file.read(LONGEST_LINE):
+            if len(part) == LONGEST_LINE and "\n" not in part:
+                raise BadValue(f"has a line of over {LONGEST_LINE:,} characters, the limit")
+            lines += part.count("\n")
+            # Whatever the separator is, this is near enough to refuse a table before it is parsed.
+            columns = columns or max(map(part.partition("\n")[0].count, ",;\t|")) + 1
+            _check_size(lines - 1, columns)
+            content.write(part.encode())
+            _check_bytes(content.tell())
+    content.seek(0)
+    return content
 
 
-def _copy_filled_lines(path: Path, copy: Path, skip: int, separator: str) -> int:
-    """Counts them, and stops at the limit.
+def _delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
+    import duckdb
 
-    Arrow could skip blank lines through a callback, but its threads may then abort Python's exit.
-    """
-    count, columns, blank = 0, 0, f"{separator} \t\n"
-    with path.open(encoding="utf-8-sig") as source, copy.open("w", encoding="utf-8") as target:
-        for _ in range(skip):
-            source.readline()
-        while lines := source.readlines(_BATCH_BYTES):
-            filled = [line for line in lines if line.lstrip(blank)]
-            if filled and not columns:
-                columns = _QUOTED.sub("", filled[0]).count(separator) + 1
-            count += len(filled)
-            _check_size(count - 1, columns)
-            target.write(_unpadded("".join(filled), separator))
-        target.write("\n")
-    return count
-
-
-def _unpadded(text: str, separator: str) -> str:
-    """Without the spaces before a quoted value, after which Arrow would keep its quotes."""
-    if separator == " " or ' "' not in text:
-        return text
-    quoted = rf'(?m)(?:^|(?<={re.escape(separator)})) *("[^"]*(?:""[^"]*)*")'
-    return re.sub(quoted, r"\1", text)
-
-
-def _text(path: Path, dialect: Dialect, copy: Path) -> Sheet:
-    separator = dialect.separator_for(path)
-    if not (lines := _copy_filled_lines(path, copy, dialect.skip, separator)):
-        raise Misshapen("has no rows")
-    batches = _text_batches(copy, separator)
-    first = next(batches)
-    header = [column[0].as_py() for column in first]
-    return Sheet(header, chain([[column[1:] for column in first]], batches), lines)
+    # Beside decimal commas, a reader could take the comma for the separator.
+    usual = ";" if dialect.decimal == "," and ".tsv" not in path.name.lower() else None
+    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
+        rows = database.read_csv(
+            _text(path, dialect),
+            sep=dialect.separator or usual,
+            quotechar={"auto": None, "none": ""}.get(dialect.quote, dialect.quote),
+            # The first quote may stand in the last row.
+            sample_size=-1 if dialect.quote == "auto" else 100,
+            # Once all rows are sampled, none is cut short, and this allows a last empty cell.
+            strict_mode=dialect.quote != "auto",
+            # Without these two, DuckDB drops the rows that it takes for comments or for a title.
+            comment="",
+            null_padding=True,
+            parallel=False,
+            header=False,
+            all_varchar=True,
+            # So that an empty cell is "", and only a cell that its row lacks is null.
+            na_values="\x01",
+        )
+        frame: pd.DataFrame = rows.to_arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
+    return frame
 
 
-def _text_batches(path: Path, separator: str) -> Iterator[list[pa.Array]]:
-    as_text = {f"f{k}": pa.string() for k in range(MOST_COLUMNS)}
-    last = ""
+def _aligned(path: Path, dialect: Dialect) -> pd.DataFrame:
+    return pd.read_csv(
+        _text(path, dialect),
+        sep=r"\s+",
+        quotechar="'" if dialect.quote == "'" else '"',
+        quoting=csv.QUOTE_NONE if dialect.quote == "none" else csv.QUOTE_MINIMAL,
+        header=None,
+        dtype=_TEXT,
+        keep_default_na=False,
+        na_values=[""],
+    )
+
+
+def _workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
+    cells = pd.read_excel(
+        path,
+        dialect.sheet or 0,
+        engine="calamine",
+        skiprows=dialect.skip,
+        header=None,
+        dtype=object,
+        na_filter=False,
+    )
+    return cells.fillna("").map(text_of).astype(_TEXT)
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    from pyarrow.dataset import dataset
+
+    parts = dataset(path, partitioning="hive")
+    _check_size(parts.count_rows(), len(parts.schema))
+    # pandas restores only those of its categoricals that hold text.
+    stored = (parts.schema.pandas_metadata or {}).get("columns", [])
+    declared = {each["name"] for each in stored if each["pandas_type"] == "categorical"}
+    frame = pd.read_parquet(path)
+    return frame.astype({name: "category" for name in frame if str(name) in declared})
+
+
+def _arff(path: Path, dialect: Dialect) -> pd.DataFrame:
+    from scipy.io.arff import loadarff
+
+    rows, attributes = loadarff(io.TextIOWrapper(_text(path, dialect), "utf-8-sig"))
+    frame = pd.DataFrame(rows)
+    for name, kind in zip(attributes.names(), attributes.types(), strict=True):
+        if kind == "nominal":
+            frame[name] = frame[name].mask(frame[name] == b"?").astype("category")
+    return frame
+
+
+def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
+    """A column in which only some values have a label, such as "refused", is not declared."""
+    partly = [
+        name
+        for name, column in frame.select_dtypes("category").items()
+        if column.cat.categories.inferred_type != "string"
+    ]
+    return frame.astype(dict.fromkeys(partly, object))
+
+
+def _sheet(path: Path, dialect: Dialect) -> Sheet:
+    match ".parquet" if path.is_dir() else path.suffix.lower():
+        case ".parquet" | ".pq":
+            return Sheet(_parquet(path), typed=True)
+        case ".arff":
+            return Sheet(_arff(path, dialect), typed=True)
+        case ".dta":
+            return Sheet(_labelled(pd.read_stata(path)), typed=True)
+        case ".sav" | ".zsav":
+            return Sheet(_labelled(pd.read_spss(path)), typed=True)
+        case ".sas7bdat" | ".xpt" as suffix:
+            import pyreadstat  # pandas would read a 0 in a transport file as 5e-79
+
+            read = pyreadstat.read_xport if suffix == ".xpt" else pyreadstat.read_sas7bdat
+            return Sheet(read(path)[0], typed=True)
+        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
+            cells = _workbook(path, dialect)
+        case suffix if suffix in _UNREAD:
+            raise BadValue(f"is a {suffix} file; unpack it, or save it as CSV or as Parquet")
+        case _:
+            cells = (_aligned if dialect.separator == " " else _delimited)(path, dialect)
+    cells.index += dialect.skip + 1
+    if dialect.quote == "auto":
+        _check_quotes(cells, SEPARATORS if dialect.separator == " " else SEPARATORS[:-1])
+    return Sheet(cells, typed=False)
+
+
+def _check_quotes(cells: pd.DataFrame, separators: tuple[str, ...]) -> None:
+    """Between two stray quotes, whole rows become one value."""
+    for _, column in cells.items():
+        for row, value in column[column.str.contains("\n", regex=False, na=False)].items():
+            breaks = max(sum(map(bool, value.split("\n")[1:])), 1)
+            if max(map(value.count, separators)) >= 0.9 * breaks * (cells.shape[1] - 1):
+                raise BadValue(
+                    f"has a quote in line {row} that takes in the next lines, {shown(value)}: "
+                    'remove it, or set quote = "none" if quotes are ordinary characters, '
+                    "or quote = '\"' if double quotes rightly enclose your texts"
+                )
+
+
+def read_sheet(path: Path, dialect: Dialect) -> Sheet:
+    """The text of a BadValue follows the file's name."""
     try:
-        reader = pyarrow.csv.open_csv(
-            path,
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=_BATCH_BYTES, autogenerate_column_names=True
-            ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=as_text),
-        )
-        _check_size(0, len(reader.schema))
-        for batch in filter(len, reader):
-            last = batch.columns[-1][-1].as_py()
-            yield list(map(pc.utf8_trim_whitespace, batch.columns))
-    except pa.ArrowInvalid as error:
-        if not (uneven := re.search(r"Expected (\d+) columns, got (\d+): (.*)", str(error))):
-            raise
-        cause = (
-            f"has {plural(int(uneven[2]), 'column')} in the line {shown(uneven[3])}, "
-            f"and {uneven[1]} in its first line"
-        )
-        if int(uneven[2]) == int(uneven[1]) + 1 and uneven[3].startswith('"'):
-            cause += "; if R's write.table wrote it, pass row.names = FALSE"
-        raise Misshapen(cause) from None
-    if last.endswith("\n"):
-        raise BadValue(f"has a quote that is never closed, before {shown(last)}")
+        _check_bytes(path.stat().st_size)
+        sheet = _sheet(path, dialect)
+    except BadValue:
+        raise
+    except UnicodeError:
+        raise BadValue(
+            f'is not {dialect.encoding.upper()} text: set encoding = "cp1252" for Excel\'s CSV in '
+            'Western Europe or America, "utf-16" for its Unicode text, or the name of another'
+        ) from None
+    except ImportError as error:
+        raise BadValue(f'needs a reader: pip install "mcengine[readstat]" ({error})') from None
+    except OSError as error:
+        raise BadValue(f"cannot be read: {error.strerror or error}: {path}") from None
+    except Exception as error:  # Each library has errors of its own for a damaged file.
+        cause = " ".join(re.split("Possible fix|The search space", str(error))[0].split())[:300]
+        mend = "; if a title stands above the table, set skip" if dialect.separator == " " else ""
+        raise BadValue(f"cannot be read: {cause or 'it ends too early'}{mend}") from None
+    _check_size(len(sheet.frame) - 1, sheet.frame.shape[1])
+    return sheet
 
 
-def numbers_in(texts: pa.Array, decimal: str) -> Array:
-    """NaN for a null, and for a text that is no number."""
-    if decimal == ",":
-        # Beside decimal commas, a point may set off thousands, so it makes no number.
-        texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
-    try:
-        numbers = texts.cast(pa.float64())
-    except pa.ArrowInvalid:
-        texts = pc.replace_substring(texts, "−", "-")
-        only_numbers = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None)
-        numbers = only_numbers.cast(pa.float64())
-    return np.array(numbers.to_numpy(zero_copy_only=False))
+def sheet_of(data: Any) -> Sheet:
+    """Of a table from pandas, Polars or Arrow."""
+    frame = data.to_pandas() if hasattr(data, "to_pandas") else data
+    if not isinstance(frame, pd.DataFrame):
+        raise BadValue(f"must be a table from pandas, Polars or Arrow, not a {type(data).__name__}")
+    _check_size(*frame.shape)
+    return Sheet(frame, typed=True)

@@ -1,72 +1,76 @@
-"""A square matrix from a text or Parquet file, with or without names for rows and columns."""
+"""The square of numbers in a sheet, with or without a title and names for rows and columns."""
 
-from pathlib import Path
+import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from mcengine.datasets.dialects import Dialect, advice
-from mcengine.datasets.files import Misshapen, is_parquet, numbers_in, opened
-from mcengine.datasets.words import USUAL_GAPS
+from mcengine.datasets.files import Sheet
+from mcengine.datasets.header import ONE_COLUMN, is_blank
+from mcengine.datasets.words import USUAL_GAPS, numbers_in, text_of
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
 from mcengine.messages import plural, shown
 
 
-def read_square(path: Path, dialect: Dialect) -> Array:
+def square_in(sheet: Sheet, decimal: str) -> Array:
     """The text of a BadValue follows the file's name."""
-    try:
-        with opened(path, dialect) as sheet:
-            batches = [[column.cast(pa.string()) for column in batch] for batch in sheet.batches]
-        columns = [
-            pa.chunked_array([[first], *below], pa.string()).fill_null("")
-            for first, *below in zip(sheet.header, *batches, strict=True)
-        ]
-        if is_parquet(path):
-            return _square(columns, ".", has_header=True)
-        return _square(columns, dialect.decimal, has_header=False)
-    except Misshapen as error:
-        if is_parquet(path):
-            raise
-        mend = advice(path, dialect, _has_several_values, example=True)
-        raise BadValue(mend or str(error)) from None
-
-
-def _has_several_values(row: list[str]) -> bool:
-    return sum(map(bool, row)) > 1
-
-
-def _square(columns: list[pa.ChunkedArray], decimal: str, has_header: bool) -> Array:
-    columns = [column for column in columns if column.unique().to_pylist() != [""]]
-    if not columns:
-        raise Misshapen("is empty")
-    numbers = np.column_stack([numbers_in(column, decimal) for column in columns])
-    # R and pandas leave the corner empty, and number the rows and columns that have no names.
-    numbered = columns[0][0].as_py() == "" and (
-        _count(numbers[1:, 0], 0) or _count(numbers[1:, 0], 1)
-    )
-    left = int(numbered or _are_names(numbers[1:, 0]))
-    head = numbers[0, left:]
-    top = int(has_header or numbered or _are_names(head) or _count(head, 0))
-    matrix = numbers[top:, left:]
+    if sheet.typed:
+        cells, top = sheet.frame, 0
+        left = int(cells.shape[1] > 1 and cells.dtypes.iloc[0].kind not in "iuf")
+        numbers = cells.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    else:
+        cells, numbers = _filled(sheet.frame, decimal)
+        top, left = _margins(cells, numbers)
+    matrix: Array = numbers[top:, left:]
+    last = " ".join(map(text_of, cells.iloc[-1:, -2:].to_numpy().ravel()))
+    if decimal == "." and re.search(r"\d,\d|\d;-?\d", last):
+        raise BadValue('has decimal commas: write { path = "…", decimal = "," }')
+    if cells.shape[1] == 1 and " " in last:
+        raise BadValue(ONE_COLUMN)
     if matrix.shape[0] != matrix.shape[1] or not matrix.size:
         rows, width = plural(len(matrix), "row"), plural(matrix.shape[1], "column")
-        raise Misshapen(f"must hold a square matrix, and has {rows} and {width} of numbers")
+        raise BadValue(f"must hold a square matrix, and has {rows} and {width} of numbers")
     if np.isnan(matrix).any():
         i, j = np.argwhere(np.isnan(matrix))[0].tolist()
-        text, where = columns[j + left][i + top].as_py(), f"in row {i + 1}, column {j + 1}"
+        text, where = text_of(cells.iloc[i + top, j + left]), f"in row {i + 1}, column {j + 1}"
         if text in USUAL_GAPS:
             raise BadValue(f"has a gap {where}; give all entries, on both sides of the diagonal")
-        mend = ""
-        if decimal == "." and "," in text:
-            mend = '; if that is a decimal comma, set decimal = ","'
-        raise Misshapen(f"holds {shown(text)} {where}, which is no number{mend}")
+        mend = '; for a decimal comma, write { path = "…", decimal = "," }' * ("," in text)
+        raise BadValue(f"holds {shown(text)} {where}, which is no number{mend}")
     return matrix
+
+
+def _filled(cells: pd.DataFrame, decimal: str) -> tuple[pd.DataFrame, Array]:
+    """Without empty rows and columns, and as numbers too."""
+    numbers = np.empty(cells.shape, order="F")
+    for k, (_, column) in enumerate(cells.items()):
+        numbers[:, k] = numbers_in(pc.utf8_trim_whitespace(pa.array(column)), decimal)
+    rows, columns = (np.asarray(~np.isnan(numbers).all(axis=axis)) for axis in (1, 0))
+    rows[~rows] = ~is_blank(cells[~rows])
+    columns[~columns] = [not is_blank(cells[[name]]).all() for name in cells.columns[~columns]]
+    if not rows.any():
+        raise BadValue("is empty")
+    if rows.all() and columns.all():
+        return cells, numbers
+    return cells.loc[rows, columns], numbers[np.ix_(rows, columns)]
+
+
+def _margins(cells: pd.DataFrame, numbers: Array) -> tuple[int, int]:
+    """How many rows at the top, and columns at the left, hold titles and names."""
+    top = int(np.argmin(np.isnan(numbers).all(axis=1)))
+    first, corner = numbers[top:, 0], cells.iloc[top, 0]
+    # R and pandas leave the corner empty, and number the rows and columns that have no names.
+    if text_of(corner) == "" and (_count(first[1:], 0) or _count(first[1:], 1)):
+        return top + 1, 1
+    numbered = (
+        len(first) == numbers.shape[1] - 1 and top > 0 and (_count(first, 0) or _count(first, 1))
+    )
+    left = int(numbered or (len(first) > 1 and np.isnan(first[1:]).all()))
+    return top + int(_count(numbers[top, left:], 0)), left
 
 
 def _count(numbers: Array, start: int) -> bool:
     return np.array_equal(numbers, start + np.arange(len(numbers)))
-
-
-def _are_names(numbers: Array) -> bool:
-    return bool(numbers.size and np.isnan(numbers).all())

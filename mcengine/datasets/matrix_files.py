@@ -1,6 +1,8 @@
-"""Reading a covariance matrix from a file."""
+"""Reading a covariance matrix from a file or from an object."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,25 +17,40 @@ _TOO_LARGE = f"has more than {MOST_ROWS:,} rows, the limit for a matrix file"
 
 def read_matrix(path: Path, dialect: Dialect) -> Array:
     if path.suffix.lower() in (".npy", ".npz"):
-        stored = _saved_by_numpy(path)
-    else:
-        from mcengine.datasets.matrices import read_square
+        return _covariance(_saved_by_numpy(path))
+    from mcengine.datasets.files import read_sheet
+    from mcengine.datasets.matrices import square_in
 
-        stored = read_square(path, dialect)
+    # Only names can be in quotes, and it is much quicker not to search the file for them.
+    dialect = replace(dialect, quote='"') if dialect.quote == "auto" else dialect
+    return _covariance(square_in(read_sheet(path, dialect), dialect.decimal))
+
+
+def matrix_of(data: Any) -> Array:
+    """Of an array or a data frame in a dict grid."""
+    if isinstance(data, np.ndarray):
+        return _covariance(data)
+    from mcengine.datasets.files import sheet_of
+    from mcengine.datasets.matrices import square_in
+
+    return _covariance(square_in(sheet_of(data), "."))
+
+
+def _covariance(stored: object) -> Array:
     if not isinstance(stored, np.ndarray) or stored.dtype.kind not in "iuf":
         raise BadValue("must hold one array of real numbers")
     if stored.ndim != 2 or stored.shape[0] != stored.shape[1] or not stored.size:
         raise BadValue(f"must hold a square matrix, not an array of shape {stored.shape}")
     if len(stored) > MOST_ROWS:
         raise BadValue(_TOO_LARGE)
-    matrix = np.array(stored, float, order="C")
+    matrix = np.asarray(stored, float)
     if not np.isfinite(matrix).all():
         raise BadValue("holds NaN or infinite entries")
     if reason := why_no_covariance(matrix):
         raise BadValue(reason)
     if not 1e-55 < (largest := matrix.diagonal().max()) < 1e50:
         raise BadValue(f"has variances up to {largest:.3g}; rescale it and use sigma")
-    symmetric: Array = (matrix + matrix.T) / 2 + 0.0
+    symmetric: Array = np.ascontiguousarray((matrix + matrix.T) / 2 + 0.0)
     return symmetric
 
 

@@ -5,7 +5,7 @@ import json
 import unicodedata
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
 from pathlib import Path
 from types import MappingProxyType
@@ -40,8 +40,20 @@ def _names(value: Any) -> tuple[str, ...]:
 
 def _class(value: Any) -> str:
     if not isinstance(value, str | int | float):
-        raise BadValue("must be one of the two classes")
+        raise BadValue("must be a class, or a list of classes")
     return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+def _classes(value: Any) -> str | tuple[str, ...]:
+    if value == []:
+        raise BadValue("must list at least one class")
+    return tuple(dict.fromkeys(map(_class, value))) if isinstance(value, list) else _class(value)
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise BadValue("must be true or false")
+    return value
 
 
 def _mark(value: Any) -> str | float:
@@ -78,32 +90,48 @@ class _Content:
 
 @dataclass(frozen=True)
 class TableModel(Model):
-    """It counts by its parsed content, so its label has no file name and no format."""
+    """It counts by its parsed content, so its stored name has no file name and no format."""
 
     name = "table"
     description = "random splits of a table's rows"
     keys = ()
     defaults = MappingProxyType({"eta": 0.0})
 
-    path: str = _option(Option("", required=True))
+    path: str = ""
+    # Stands for a table that a dict grid holds in place of a path.
+    data: str = ""
     target: str = _one("", _name, required=True)
-    positive: str = _one("", _class)
+    positive: str | tuple[str, ...] = _one("", _classes)
     drop: tuple[str, ...] = _one((), _names)
     categories: tuple[str, ...] = _one((), _names)
     numbers: tuple[str, ...] = _one((), _names)
     missing: tuple[Any, ...] = _one((), _marks)
+    # If the grid does not say, a header is expected, and refused if it looks like data.
+    header: bool | None = _one(None, _flag)
+    subheaders: int = _option(Option(0, limits=(0, 100)))
     separator: str = _option(DIALECT_OPTIONS["separator"])
     decimal: str = _option(DIALECT_OPTIONS["decimal"])
     skip: int = _option(DIALECT_OPTIONS["skip"])
+    encoding: str = _option(DIALECT_OPTIONS["encoding"])
+    quote: str = _option(DIALECT_OPTIONS["quote"])
+    sheet: str = _option(DIALECT_OPTIONS["sheet"])
     _content: _Content | None = field(default=None, repr=False)
 
+    @property
+    def _source_name(self) -> str:
+        return Path(self.path).name or "data"
+
     def loaded(self, inputs: Any) -> Self:
+        if bool(self.path) == bool(self.data):
+            raise BadValue("needs either path = …, or in Python data = a data frame")
         options = {k: v for k, v in self.options.items() if v != self.declared[k].default}
+        key, parse = f"table:{json.dumps(options)}", partial(self._parse, inputs)
         try:
-            file, facts = inputs.parsed(f"table:{json.dumps(options)}", self.path, self._parse)
+            file, facts = inputs.parsed(key, self.path or self.data, parse)
         except BadValue as error:
-            raise BadValue(f"has path = {shown(self.path)}, which {error}") from None
-        inputs.notices += [f"{Path(self.path).name}: {each}" for each in facts["notices"]]
+            source = f"path = {shown(self.path)}" if self.path else "data"
+            raise BadValue(f"has {source}, which {error}") from None
+        inputs.notices += [f"{self._source_name}: {each}" for each in facts["notices"]]
         return self.restored({"file": file, **facts})
 
     @property
@@ -113,21 +141,15 @@ class TableModel(Model):
     def restored(self, facts: Mapping[str, Any]) -> Self:
         return replace(self, _content=_Content(facts["digest"], facts))
 
-    def _parse(self, path: Path) -> tuple[bytes, dict[str, Any]]:
+    def _parse(self, inputs: Any, path: Path) -> tuple[bytes, dict[str, Any]]:
         """Only the launcher parses, so only it imports the readers."""
-        from mcengine.datasets.parsing import Recipe, parse_table
-        from mcengine.datasets.summary import summarise
+        from mcengine.datasets.files import read_sheet, sheet_of
+        from mcengine.datasets.parsing import parse_table
+        from mcengine.datasets.summary import in_one_line, summarise
 
-        recipe = Recipe(
-            self.target,
-            self.positive,
-            self.drop,
-            self.categories,
-            self.numbers,
-            self.missing,
-            Dialect(self.separator, self.decimal, self.skip),
-        )
-        table = parse_table(path, recipe)
+        dialect = Dialect(**{name: getattr(self, name) for name in DIALECT_OPTIONS})
+        data = inputs.objects.get(self.data, self.data) if self.data else None
+        table = parse_table(sheet_of(data) if self.data else read_sheet(path, dialect), self)
         values, widths = table.values.astype("<f8", copy=False), [c.width for c in table.columns]
         values[np.isnan(values)] = np.nan  # one NaN, whatever bits the file had
         digest = blake2b(json.dumps(widths).encode(), digest_size=8)
@@ -138,8 +160,8 @@ class TableModel(Model):
             "widths": widths,
             "columns": {column.name: list(column.levels) for column in table.columns},
             "classes": table.classes,
-            "notices": table.notices,
-            "portrait": summarise(Path(self.path).name, table),
+            "notices": [in_one_line(table), *table.notices],
+            "portrait": summarise(self._source_name, table),
         }
         np.save(content := io.BytesIO(), values)
         return content.getvalue(), facts
@@ -154,7 +176,7 @@ class TableModel(Model):
 
     @property
     def in_words(self) -> str:
-        return f"random splits of the rows of {Path(self.path).name}"
+        return f"random splits of the rows of {self._source_name}"
 
     @property
     def files(self) -> Collection[DataFile]:

@@ -1,45 +1,43 @@
-"""From a file to one array of numbers: the columns that give features, and then the label."""
+"""From a sheet to one array of numbers: the columns that give features, and then the label."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 
-from mcengine.datasets.dialects import Dialect, advice
-from mcengine.datasets.encoding import Column
-from mcengine.datasets.files import Misshapen, Sheet, is_parquet, opened
-from mcengine.datasets.words import level_of
+from mcengine.datasets import doubts
+from mcengine.datasets.doubts import Ambiguous, Doubt, explained, listed
+from mcengine.datasets.encoding import Column, Reading, Series, encode, in_order, is_declared, split
+from mcengine.datasets.files import Sheet
+from mcengine.datasets.header import is_blank, no_column, place_of, with_names
+from mcengine.datasets.words import may_be_gap, numbers_in, text_of, twins
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
-from mcengine.messages import nearest, plural, shown
+from mcengine.messages import plural, shown
+
+if TYPE_CHECKING:
+    from mcengine.datasets.model import TableModel
 
 MOST_FEATURES = 100_000
-# A column is rare if it shows less than this share of its entries.
-_RARE = 0.2
-
-
-@dataclass(frozen=True)
-class Recipe:
-    target: str
-    positive: str = ""
-    drop: Sequence[str] = ()
-    categories: Sequence[str] = ()
-    numbers: Sequence[str] = ()
-    # A mark for a gap holds in every column, or is paired with the name of its column.
-    missing: Sequence[str | float | tuple[str, str | float]] = ()
-    dialect: Dialect = field(default_factory=Dialect)
-
-    def marks_in(self, name: str) -> list[str | float]:
-        """A number holds in the target only if it is named there, since 0 is usually a class."""
-        named = [mark[1] for mark in self.missing if isinstance(mark, tuple) and mark[0] == name]
-        texts = [mark for mark in self.missing if isinstance(mark, str)]
-        numbers = [mark for mark in self.missing if isinstance(mark, int | float)]
-        return [*named, *texts, *(() if name == self.target else numbers)]
+_LARGEST = 1e100
+_MENDS = {
+    "drop": "leave it out with drop = [{names}]",
+    "objects": "leave it out with drop = [{names}]",
+    "categories": "encode it with categories = [{names}]",
+    "numbers": "keep it as it is with numbers = [{names}]",
+    "missing": "if that is a gap, add missing = [{marks}]",
+    "missing here": "if that is a gap, add missing = [{{ {pairs} }}]",
+    "comma": 'if those are decimal commas, set decimal = ","',
+    "point": 'if that is a decimal point, leave out decimal = ","',
+    "plain": "write it without units and without a mark between thousands",
+    "dates": "turn them into numbers",
+    "spell": "spell them alike",
+    "merge": "merge the rare ones",
+    "correct": "correct it",
+}
 
 
 @dataclass(frozen=True)
@@ -52,120 +50,149 @@ class Parsed:
     notices: list[str]
 
 
-def parse_table(path: Path, recipe: Recipe) -> Parsed:
+def parse_table(sheet: Sheet, model: "TableModel") -> Parsed:
     """The text of a BadValue follows the file's name."""
-    try:
-        with opened(path, recipe.dialect) as sheet:
-            columns = _columns(sheet.header, recipe)
-            values = _read(sheet, columns)
-    except Misshapen as error:
-        if is_parquet(path):
-            raise
-        mend = advice(path, recipe.dialect, lambda row: recipe.target in row)
-        raise BadValue(mend or str(error)) from None
-    *features, target = columns.values()
-    notices = []
-    if unlabelled := int(np.count_nonzero(no_label := np.isnan(values[:, -1]))):
-        # A row that is empty altogether is no row, as in a text file.
-        if rows := unlabelled - int(np.isnan(values[no_label]).all(axis=1).sum()):
-            notices.append(f"{plural(rows, 'row')} with a gap in {shown(target.name)} left out.")
-        values = values[~no_label]
-    classes = _label(values[:, -1], target, recipe.positive)
-    filled = np.array([not np.isnan(each).all() for each in values.T])
-    if not filled.all():
-        empty = [shown(each.name) for each, k in zip(features, filled, strict=False) if not k]
-        notices.append(f"{plural(len(empty), 'empty column')} left out: {', '.join(empty[:20])}.")
-        features = [each for each, kept in zip(features, filled, strict=False) if kept]
-        values = values.compress(filled, axis=1)
-    for column, entries in zip(features, values.T, strict=False):
-        column.finish(entries)
-        notices += filter(None, [column.check_for_ids(entries), column.check_for_gaps()])
-    notices += _rare_columns(features, values)
-    if not features:
+    if sheet.typed:
+        frame, notices = _with_text_names(sheet.frame, model), list[str]()
+    else:
+        frame, notices = with_names(sheet.frame, model.target, model.header, model.subheaders)
+    readings = _readings(list(frame.columns), model, sheet.typed)
+    target, reading = readings.popitem()
+    labels, classes = _labels(frame[target], reading, model.positive)
+    unlabelled = frame[~(kept := ~np.isnan(labels))]
+    blank = unlabelled.isna().all(axis=1) if sheet.typed else is_blank(unlabelled)
+    if count := int(np.sum(~blank)):
+        notices.append(f"{plural(count, 'row')} with a gap in {shown(target)} left out.")
+    values, columns, empty = np.empty((int(kept.sum()), len(readings) + 1)), list[Column](), []
+    faults, remarks = [], []
+    for name, reading in readings.items():
+        cells = frame[name][kept] if len(unlabelled) else frame[name]
+        try:
+            column, entries = encode(name, cells, reading)
+            if np.isnan(entries).all():
+                empty.append(name)
+                continue
+            if remark := _checked(column, entries, reading, cells):
+                remarks.append((name, remark))
+        except Ambiguous as error:
+            faults.append((name, error.doubt))
+            continue
+        values[:, len(columns)] = entries + 0.0  # −0 is 0
+        columns.append(column)
+    if faults:
+        raise BadValue("has " + ";\n    and ".join(explained(faults, _MENDS)))
+    if not columns:
         raise BadValue("has no column beside the target")
-    if (d := sum(each.width for each in features)) > MOST_FEATURES:
+    if (d := sum(each.width for each in columns)) > MOST_FEATURES:
         raise BadValue(f"gives {d:,} features; the limit is {MOST_FEATURES:,}")
-    return Parsed(values, features, classes, notices)
+    if empty:
+        notices.append(f"{plural(len(empty), 'empty column')} left out: {listed(empty[:20])}.")
+    notices += [f"Check {line}." for line in explained(remarks, _MENDS)]
+    values[:, len(columns)] = labels[kept]
+    return Parsed(np.ascontiguousarray(values[:, : len(columns) + 1]), columns, classes, notices)
 
 
-def _rare_columns(features: list[Column], values: Array) -> list[str]:
-    shares = (np.mean(~np.isnan(entries)) for entries in values.T)
-    rare = [shown(each.name) for each, seen in zip(features, shares, strict=False) if seen < _RARE]
-    if len(rare) < 2:
-        return []
-    return [
-        f"{len(rare):,} columns are over {1 - _RARE:.0%} gaps, such as {rare[0]} and {rare[1]}. "
-        "Their correlations rest on few rows, which can mislead a method that estimates a "
-        'covariance. Compare it with estimator = "mcengine.estimators:PatternLDA", or drop them.'
-    ]
+def _checked(column: Column, entries: Array, reading: Reading, cells: Series) -> Doubt | None:
+    """Refuses numbers that are no measurements, and returns what is worth only a notice."""
+    if column.levels:
+        if reading.categorical or is_declared(cells):
+            return None
+        are_codes = all(len(each) == 2 and each.isupper() for each in column.levels)
+        if are_codes and not (reading.typed or "NA" in reading.marks) and cells.eq("NA").any():
+            return Doubt('counts "NA" as a gap, beside codes', ("missing", "categories"), ("NA",))
+        return doubts.possible_gaps(column.levels)
+    if (huge := entries[np.abs(entries) > _LARGEST]).size:
+        raise Ambiguous(Doubt(f"holds {huge[0]}", ("correct", "missing"), (huge[0],)))
+    if reading.numeric:
+        return None
+    if doubt := doubts.gap_codes(entries) or doubts.certain_ids(column.name, entries):
+        raise Ambiguous(doubt)
+    return doubts.possible_ids(entries)
 
 
-def _columns(header: list[str], recipe: Recipe) -> dict[int, Column]:
-    """Those to read, by their position in the file. The target comes last."""
-    header = [unicodedata.normalize("NFC", name) for name in header]
-    names = [name for name in header if name]
-    named = {
-        "target": [recipe.target],
-        "drop": recipe.drop,
-        "categories": recipe.categories,
-        "numbers": recipe.numbers,
-        "missing": [mark[0] for mark in recipe.missing if isinstance(mark, tuple)],
-    }
-    for option, wanted in named.items():
-        for name in wanted:
-            if name not in names:
-                guess = nearest(name, names)[:300]
-                raise Misshapen(f"has no column {shown(name)}, which {option} names: {guess}")
-    if recipe.target in recipe.drop:
-        raise BadValue(f"needs its target {shown(recipe.target)}; take it out of drop")
-    if both := set(recipe.categories) & set(recipe.numbers):
+def _with_text_names(frame: pd.DataFrame, model: "TableModel") -> pd.DataFrame:
+    """An index holds the names of the rows, unless the grid names it as a column."""
+    named = {model.target, *model.drop, *model.categories, *model.numbers}
+    levels = [each for each in frame.index.names if each in named and each not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+    return frame.set_axis(list(map(text_of, frame.columns)), axis=1)
+
+
+def _readings(names: list[str], model: "TableModel", typed: bool) -> dict[str, Reading]:
+    """For the columns to read, in their order. The target comes last."""
+
+    def found(name: str, option: str) -> str:
+        if (place := place_of(name, names)) is None:
+            raise BadValue(no_column(name, option, names))
+        return names[place]
+
+    target = found(model.target, "target")
+    drop, categories, numbers = (
+        {found(name, option) for name in getattr(model, option)}
+        for option in ("drop", "categories", "numbers")
+    )
+    paired = [(found(m[0], "missing"), m[1]) for m in model.missing if isinstance(m, tuple)]
+    if target in drop:
+        raise BadValue(f"needs its target {shown(target)}; take it out of drop")
+    if both := categories & numbers:
         raise BadValue(f"cannot have {shown(min(both))} both in categories and in numbers")
-    for name, count in Counter(names).items():
-        if count > 1 and name not in recipe.drop:
-            raise BadValue(f"has {count} columns named {shown(name)}; give each its own name")
-    positions = [k for k, name in enumerate(header) if name and name not in recipe.drop]
-    positions.sort(key=lambda k: header[k] == recipe.target)
-    return {
-        k: Column(
-            header[k],
-            recipe.marks_in(header[k]),
-            recipe.dialect.decimal,
-            categorical=header[k] in (recipe.target, *recipe.categories),
-            numeric=header[k] in recipe.numbers,
-            is_target=header[k] == recipe.target,
-        )
-        for k in positions
-    }
+    kept = [name for name in names if name and name not in drop]
+    name, count = Counter(kept).most_common(1)[0]
+    if count > 1:
+        raise BadValue(f"has {count} columns named {shown(name)}; give each its own name")
+    readings = {}
+    for name in sorted(kept, key=target.__eq__):
+        # A number holds in the target only if it is named there, since 0 is usually a class.
+        kinds = str if name == target else (str, float)
+        marks = [mark for mark in model.missing if isinstance(mark, kinds)]
+        marks += [mark for column, mark in paired if column == name]
+        readings[name] = Reading(marks, model.decimal, name in categories, name in numbers, typed)
+    return readings
 
 
-def _read(sheet: Sheet, columns: dict[int, Column]) -> Array:
-    values, rows = np.empty((sheet.most_rows, len(columns))), 0
-    # R and pandas put row names into a first column that has no name.
-    unnamed = [k for k, name in enumerate(sheet.header) if not name and k > min(columns)]
-    for batch in sheet.batches:
-        for k in unnamed:
-            if pc.any(pc.not_equal(batch[k].cast(pa.string()), "")).as_py():
-                raise Misshapen(f"has values in column {k + 1}, which has no name; give it one")
-        read = np.array([column.read(batch[k]) for k, column in columns.items()])
-        values[rows : rows + len(batch[0])] = read.T + 0.0  # −0 is 0
-        rows += len(batch[0])
-    return values[:rows]
-
-
-def _label(codes: Array, target: Column, positive: str) -> tuple[str, str]:
-    """Turns the target's codes into 1 for the positive class, which by default sorts last."""
-    if not len(codes):
-        raise BadValue(f"has no row with a value in {shown(target.name)}")
-    target.finish(codes)
-    if len(target.levels) != 2:
-        raise target.not_two_classes()
-    first, last = target.levels
-    if positive and level_of(positive) not in target.levels:
+def _labels(
+    target: Series, reading: Reading, positive: str | Sequence[str]
+) -> tuple[Array, tuple[str, str]]:
+    """1 for the positive class, which by default sorts last, and the names of the two classes."""
+    name, is_list = shown(target.name), not isinstance(positive, str)
+    wanted = list(map(text_of, positive if is_list else filter(None, [positive])))
+    keeps_na = reading.categorical or "NA" in wanted
+    try:
+        raw = split(target, replace(reading, categorical=False, typed=keeps_na))
+    except Ambiguous as error:
+        raise BadValue(f"has the target {name}, which {error.doubt.cause}") from None
+    cells = raw.as_words()
+    if not (levels := in_order(cells.words, ".")):
+        raise BadValue(f"has no row with a value in {name}")
+    unknown = [each for each in wanted if each not in levels]
+    # A grade of a scale may well be absent, but an absent word is misspelt.
+    if unknown and (unknown == wanted or np.isnan(numbers_in(unknown)).any()):
         raise BadValue(
-            f"has no class {shown(positive)}, which positive names: "
-            f"its classes are {shown(first)} and {shown(last)}"
+            f"has no class {shown(unknown[0])}, which positive names: "
+            f"its classes are {listed(levels[:10])}"
         )
-    if positive and level_of(positive) == first:
-        codes[:] = 1 - codes
-        return last, first
-    return first, last
+    slips = [each for each in levels if may_be_gap(each) and each.lower() != "none"]
+    slips += twins(levels) or ()
+    if len(levels) != 2 and (not is_list or (slips and not reading.categorical)):
+        gap = listed(slips[-1:]) or "…"
+        mend = (
+            f". Correct a misspelt one, leave out its rows with missing = {{ {name} = {gap} }}, or "
+            + (
+                f"keep all with categories = [{name}]"
+                if is_list
+                else "list those of class 1, as in positive = [1, 2]"
+            )
+        )
+        raise BadValue(
+            f"has the target {name}, which must hold two classes and holds {listed(levels[:6])}"
+            + ", …" * (len(levels) > 6)
+            + mend * (len(levels) > 2)
+        )
+    if is_list and not reading.categorical and (doubt := doubts.gap_codes(raw.numbers)):
+        doubt = replace(doubt, mends=("missing here", "categories"))
+        raise BadValue(f"has {explained([(str(target.name), doubt)], _MENDS)[0]}")
+    wanted = [each for each in levels if each in wanted] or [levels[-1]]
+    if not (others := [each for each in levels if each not in wanted]):
+        raise BadValue(f"has no class beside those that positive names, {listed(levels[:10])}")
+    classes = [" or ".join(each[:6]) + " or …" * (len(each) > 6) for each in (others, wanted)]
+    return cells.by_word([word in wanted for word in cells.words]), (classes[0], classes[1])

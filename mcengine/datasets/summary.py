@@ -10,7 +10,7 @@ from mcengine.datasets.parsing import Parsed
 from mcengine.engine.arrays import Array
 from mcengine.engine.models.base import Listing, ModelSummary
 from mcengine.engine.patterns import pattern_keys
-from mcengine.messages import plural
+from mcengine.messages import plural, shown
 
 _MOST_COLUMNS = 100
 _MOST_PATTERNS = 10
@@ -85,17 +85,22 @@ def _patterns(name: str, table: Parsed, gaps: Array) -> Listing:
     return Listing(f"The patterns of gaps in {name}", heads, rows, len(counts))
 
 
+def in_one_line(table: Parsed) -> str:
+    rows, columns = len(table.values), len(table.columns)
+    gaps = _share(int(np.isnan(table.values).sum()), rows * columns)
+    return (
+        f"Read {plural(rows, 'row')}, and {plural(columns, 'column')} beside the target, with "
+        f"{gaps} gaps. Class 1 is {shown(table.classes[1])}, in "
+        f"{_share(table.values[:, -1].sum(), rows)} of the rows."
+    )
+
+
 def summarise(name: str, table: Parsed) -> dict[str, Any]:
     """In a form that JSON holds."""
     gaps, positive = np.isnan(table.values[:, :-1]), table.values[:, -1] == 1
-    caution = (
-        f"Intervals are conditional on the table {name}. They cover the chance in splitting its "
-        "rows and in adding gaps, and not the chance in collecting the table. Another sample of "
-        "the same size may differ by more, however many repetitions are run."
-    )
     listings = [
         _classes(name, table, gaps, positive),
         _columns(name, table, gaps, positive),
         _patterns(name, table, gaps),
     ]
-    return asdict(ModelSummary([caution, *(f"{name}: {each}" for each in table.notices)], listings))
+    return asdict(ModelSummary([f"{name}: {each}" for each in table.notices], listings))

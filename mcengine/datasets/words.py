@@ -3,23 +3,49 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
-USUAL_GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mcengine.engine.arrays import Array
+
+# These are also North America, Namibia or "not applicable".
+AMBIGUOUS_GAPS = ("NA", "N/A", "n/a")
+USUAL_GAPS = ("", *AMBIGUOUS_GAPS, "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" is a gap to Python and a fair answer to a question, so these only get a remark.
-_POSSIBLE_GAP = re.compile(r"[?.\-–—]+|n[./]?a\.?|<na>|nan|null|none|missing|#[a-z/0]+[!?]|#n/a")
+_POSSIBLE_GAP = re.compile(
+    r"[?.\-–—]+|\.[a-z_]|b'\?'|n[./]?a\.?|<na>|nan|null|none|missing|#[a-z/0]+[!?]|#n/a"
+)
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _FORMATTED_NUMBER = re.compile(r"[-+−(]?[$€£]?\s*-?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£]?\)?")
 _MEASURE = re.compile(r"-?\d+[.,]\d+\s*[^\d\s]{1,8}")
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\b|T)|\d{1,2}:\d\d")
+_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\b|T)|(\d+ days?,? )?\d{1,2}:\d\d")
 _IN_FULL = {"t": "true", "f": "false", "y": "yes", "n": "no"}
 
 
-def level_of(value: str | float | bool) -> str:
-    """One spelling for all the ways in which programs write a boolean or a number."""
-    if isinstance(value, bool) or str(value).strip().lower() in ("true", "false"):
-        return str(value).strip().lower()
-    if isinstance(value, str):
-        return unicodedata.normalize("NFC", value.strip())
-    return repr(value + 0.0).removesuffix(".0")
+def text_of(value: Any) -> str:
+    """One spelling for all the ways in which programs write a boolean, a number or an accent."""
+    if isinstance(value, float | np.floating):
+        return str(value + 0).removesuffix(".0")
+    text = (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+    return text.lower() if text.lower() in ("true", "false") else unicodedata.normalize("NFC", text)
+
+
+def numbers_in(texts: Any, decimal: str = ".") -> Array:
+    """Of a list or an Arrow array. It has NaN for a null, and for a text that is no number."""
+    texts = pa.array(texts, pa.string()) if isinstance(texts, list) else texts
+    if decimal == ",":
+        # Beside decimal commas, a point may set off thousands, so it makes no number.
+        texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
+    try:
+        numbers = texts.cast(pa.float64())
+    except pa.ArrowInvalid:
+        texts = pc.replace_substring(texts, "−", "-")
+        only_numbers = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None)
+        numbers = only_numbers.cast(pa.float64())
+    return np.array(numbers.to_numpy(zero_copy_only=False))
 
 
 def may_be_gap(word: str) -> bool:
@@ -39,7 +65,8 @@ def twins(words: Iterable[str]) -> tuple[str, str] | None:
     """The first two that differ only in ways that are usually slips, such as Male and male."""
     by_gist: dict[str, str] = {}
     for word in words:
-        gist = " ".join(unicodedata.normalize("NFKC", word).casefold().split()).rstrip(".\0")
+        gist = " ".join(unicodedata.normalize("NFKC", word).casefold().split())
+        gist = gist.strip("\"'").rstrip(".\0")
         if (first := by_gist.setdefault(_IN_FULL.get(gist, gist), word)) != word:
             return first, word
     return None

@@ -6,6 +6,7 @@ become indicators, and each column is centred and scaled inside, so units do not
 
 from mcengine.estimators.discriminant import PatternLDA, SparsePatternLDA
 from mcengine.estimators.em_logistic import EMLogistic
-from mcengine.estimators.per_pattern import PatternLogistic, PatternPerceptron
+from mcengine.estimators.logistic import PatternLogistic
+from mcengine.estimators.perceptron import PatternPerceptron
 
 __all__ = ["EMLogistic", "PatternLDA", "PatternLogistic", "PatternPerceptron", "SparsePatternLDA"]

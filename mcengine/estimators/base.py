@@ -8,7 +8,7 @@ from warnings import warn
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import expit, log_expit, softmax
+from scipy.special import log_expit, log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
@@ -23,6 +23,8 @@ from mcengine.estimators.targets import ClassWeight, read_labels, row_weights
 from mcengine.grid.entries.components import option_kind
 
 M = TypeVar("M", bound=Method)
+# A matrix of this many rows and columns takes 200 MB, and a fit holds several.
+MOST_CORRELATED = 5000
 
 
 def configured(kind: type[M], **given: Any) -> M:
@@ -34,6 +36,15 @@ def configured(kind: type[M], **given: Any) -> M:
         except BadValue as error:
             raise ValueError(f"{name} = {value!r} {error}") from None
     return kind(**options)
+
+
+def check_width(rows: Rows) -> None:
+    if (d := rows.x.shape[1]) > MOST_CORRELATED:
+        raise ValueError(
+            f"X has {d:,} encoded columns, and the limit for estimating all their covariances is "
+            f'{MOST_CORRELATED:,}. Use SparsePatternLDA(), PatternLDA("diagonal") or '
+            "PatternLogistic(), which take any number."
+        )
 
 
 def warn_unless_converged(converged: bool) -> None:
@@ -167,14 +178,17 @@ class PatternClassifier(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[mi
 
 class ProbabilisticClassifier(PatternClassifier):
     def _log_shares(self, scores: Array) -> Array:
-        """log P(class) up to a constant, from scores that set each class against the rest."""
-        logs: Array = log_expit(scores)
+        """log P(class), up to a constant for each row."""
+        return scores
+
+    def predict_log_proba(self, X: ArrayLike) -> Array:
+        """The logarithms of `predict_proba`, which stay finite where it rounds to 0."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return np.column_stack([log_expit(-scores), log_expit(scores)])
+        logs: Array = log_softmax(self._log_shares(scores), axis=1)
         return logs
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """The probabilities (rows, classes), in the order of `classes_`."""
-        scores = self.decision_function(X)
-        if scores.ndim == 1:
-            return np.column_stack([expit(-scores), expit(scores)])
-        shares: Array = softmax(self._log_shares(scores), axis=1)
-        return shares
+        return np.asarray(np.exp(self.predict_log_proba(X)))

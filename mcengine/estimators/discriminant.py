@@ -8,19 +8,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
 
 from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.covariances import Covariance, Dense, Diagonal
 from mcengine.engine.fitting.normal_em import fit_normal_classes
-from mcengine.engine.fitting.pooled import pooled_variances
+from mcengine.engine.fitting.pooled import pairwise_covariance, pooled_variances
 from mcengine.engine.methods.sparse_lda import SparseLDA
 from mcengine.engine.rules import Discriminant, LinearRule
-from mcengine.estimators.base import ProbabilisticClassifier, configured, warn_unless_converged
-from mcengine.estimators.pairwise import repaired_covariance
+from mcengine.estimators.base import (
+    ProbabilisticClassifier,
+    check_width,
+    configured,
+    warn_unless_converged,
+)
 from mcengine.estimators.rows import Rows
 from mcengine.estimators.targets import ClassWeight
 
 _ESTIMATES = ("estimated", "em", "diagonal")
+# What cross-validation chooses from, the sparsest first.
+_SCALES: tuple[float, ...] = (2.0, 1.0, 0.0)
+_FOLDS = 5
+# A Brier score is as good as the best if it is within a standard error of it, and within this.
+_MOST_EXCESS = 0.005
+# With more columns than this, it does not try their correlations.
+_MOST_TRIED = 500
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,8 @@ class _Classes:
     def of(cls, rows: Rows, estimate: str) -> "_Classes":
         if estimate not in _ESTIMATES:
             raise ValueError(f"covariance_estimate = {estimate!r} must be one of {_ESTIMATES}")
+        if estimate != "diagonal":
+            check_width(rows)
         rows = replace(rows, weights=rows.weights * rows.to_counts)
         counts = rows.membership @ rows.observed
         if estimate == "em":
@@ -49,10 +64,20 @@ class _Classes:
         variances = pooled_variances(rows.weights @ deviations**2, freedom, np.ptp(means, axis=0))
         if estimate == "diagonal":
             return cls(counts, means, variances, Diagonal(variances))
-        matrix = repaired_covariance(deviations, rows.observed, rows.weights, counts > 0, variances)
-        # On complete data this is the maximum-likelihood estimate, which scikit-learn's LDA uses.
-        matrix *= max(rows.sizes.sum() - len(means), 1) / rows.sizes.sum()
+        matrix = pairwise_covariance(rows.x, rows.observed, rows.codes, rows.weights)
         return cls(counts, means, variances, Dense(matrix, shared=False))
+
+    def clear_means(self, scale: float, target: str) -> Array:
+        """The means, without the differences below scale·√(log d) standard errors."""
+        counts, means = self.counts, self.means
+        level = scale**2 * np.log(means.shape[1]) * self.variances
+        if target == "means":
+            return np.where(means**2 * counts > level, means, 0.0)
+        clear = np.zeros(len(level), bool)
+        for count, mean in zip(counts, means, strict=True):
+            evidence = (means - mean) ** 2 * ratio(counts * count, counts + count)
+            clear |= (evidence > level).any(axis=0)
+        return np.where(clear, means, means.mean(axis=0))
 
 
 def _discriminants(means: Array, covariance: Covariance, rows: Rows) -> list[LinearRule]:
@@ -67,9 +92,55 @@ def _discriminants(means: Array, covariance: Covariance, rows: Rows) -> list[Lin
     ]
 
 
+def _brier_scores(rules: list[LinearRule], rows: Rows) -> Array:
+    """Each row's squared distance from its class to the predicted probabilities."""
+    scores = [rule.predict(rows.x, rows.observed)[0] for rule in rules]
+    shares = softmax(np.column_stack([np.zeros(len(rows.x))] * (len(rules) == 1) + scores), axis=1)
+    shares[np.arange(len(shares)), rows.codes] -= 1
+    return np.asarray((shares**2).sum(axis=1))
+
+
+def _chosen(
+    rows: Rows, scales: Sequence[float], estimates: Sequence[str], target: str
+) -> tuple[float, str]:
+    """The simplest pair whose cross-validated Brier score is as good as the best one."""
+    folds = rows.folds(_FOLDS)
+    losses = {(scale, each): np.zeros(len(folds)) for scale in scales for each in estimates}
+    for held in (folds == k for k in range(_FOLDS) if len(losses) > 1):
+        training = rows.take(~held)
+        if not held.any() or len(np.unique(training.codes)) < len(rows.sizes):
+            continue
+        for estimate in estimates:
+            classes = _Classes.of(training, estimate)
+            for scale in scales:
+                means = classes.clear_means(scale, target)
+                rules = _discriminants(means, classes.covariance, training)
+                losses[scale, estimate][held] = _brier_scores(rules, rows.take(held))
+    weights = rows.weights * rows.to_counts
+    best = min(losses.values(), key=lambda loss: float(weights @ loss))
+
+    def is_close(loss: Array) -> bool:
+        excess = np.average(loss - best, weights=weights)
+        error = np.sqrt(weights @ (loss - best - excess) ** 2) / weights.sum()
+        return bool(excess <= min(error, _MOST_EXCESS) + 1e-12)
+
+    return next(pair for pair, loss in losses.items() if is_close(loss))
+
+
 class _DiscriminantClassifier(ProbabilisticClassifier):
-    def _log_shares(self, scores: Array) -> Array:
-        return scores
+    def _rules_for(self, means: Array, covariance: Covariance, rows: Rows) -> list[LinearRule]:
+        self.priors_ = rows.sizes / rows.sizes.sum()
+        self.means_, self._covariance = self._scaling.original(means), covariance
+        return _discriminants(means, covariance, rows)
+
+    @property
+    def covariance_(self) -> Array:
+        """Within the classes, in the units of X. It is built when it is asked for."""
+        check_is_fitted(self)
+        useful, spreads = self._scaling.useful, self._scaling.spreads
+        matrix = np.zeros((len(useful), len(useful)))
+        matrix[np.ix_(useful, useful)] = self._covariance.times(np.diag(spreads)) * spreads
+        return matrix
 
 
 class PatternLDA(_DiscriminantClassifier):
@@ -84,7 +155,7 @@ class PatternLDA(_DiscriminantClassifier):
         "estimated" takes each covariance from the rows that show both columns, and shrinks those
         that are too noisy. "em" finds the means and the covariance by maximum likelihood, which
         is slower and also right where gaps depend on observed values. "diagonal" takes the columns
-        to be uncorrelated within a class.
+        to be uncorrelated within a class, and is the only one for more than 5,000 columns.
     class_weight : dict, "balanced" or None, default None
         A factor on the weights of each class's rows. "balanced" makes the classes count equally.
 
@@ -92,6 +163,7 @@ class PatternLDA(_DiscriminantClassifier):
     ----------
     classes_ : the labels, sorted.
     coef_, intercept_ : the rule for a row without gaps, in the units of X.
+    priors_, means_, covariance_ : the classes' shares, their means and their common covariance.
     encoded_names_ : the name of each column of `coef_`, such as "age" or "town=Lyon".
 
     Examples
@@ -112,31 +184,34 @@ class PatternLDA(_DiscriminantClassifier):
 
     def _fit_rules(self, rows: Rows) -> Sequence[LinearRule]:
         classes = _Classes.of(rows, self.covariance_estimate)
-        return _discriminants(classes.means, classes.covariance, rows)
+        return self._rules_for(classes.means, classes.covariance, rows)
 
 
 class SparsePatternLDA(_DiscriminantClassifier):
     """`PatternLDA` for wide tables: it keeps only the clear differences between the class means.
 
-    By default it ignores correlations, which a table with more columns than rows cannot estimate.
-    On a table with few, correlated columns use `covariance_estimate="estimated"` or `PatternLDA`.
+    By default, cross-validation within the training rows chooses how clear a difference must be,
+    and whether to use the correlations.
 
     Parameters
     ----------
-    scale : float, default 2.0
+    scale : float or "auto", default "auto"
         A difference is kept if it exceeds scale·√(log d) of its standard errors, for d columns.
+        "auto" chooses among 2, 1 and 0.
     target : {"difference", "means"}, default "difference"
         "difference" keeps a column in which some two classes differ clearly. "means" keeps each
         class mean that differs clearly from the overall one.
-    covariance_estimate : {"diagonal", "estimated", "em"}, default "diagonal"
-        As in `PatternLDA`.
+    covariance_estimate : {"auto", "diagonal", "estimated", "em"}, default "auto"
+        As in `PatternLDA`. "auto" chooses between "diagonal" and "estimated", and takes "diagonal"
+        for more than 500 columns.
     class_weight : dict, "balanced" or None, default None
         As in `PatternLDA`.
 
     Attributes
     ----------
     support_ : True for each column of `encoded_names_` whose difference was kept.
-    classes_, coef_, intercept_, encoded_names_ : as in `PatternLDA`.
+    scale_, covariance_estimate_ : the values that were used.
+    classes_, coef_, intercept_, priors_, means_, covariance_, encoded_names_ : as in `PatternLDA`.
 
     Examples
     --------
@@ -150,9 +225,9 @@ class SparsePatternLDA(_DiscriminantClassifier):
 
     def __init__(
         self,
-        scale: float = 2.0,
+        scale: float | str = "auto",
         target: str = "difference",
-        covariance_estimate: str = "diagonal",
+        covariance_estimate: str = "auto",
         *,
         class_weight: ClassWeight = None,
     ) -> None:
@@ -160,18 +235,17 @@ class SparsePatternLDA(_DiscriminantClassifier):
         self.class_weight = class_weight
 
     def _fit_rules(self, rows: Rows) -> Sequence[LinearRule]:
-        method = configured(SparseLDA, scale=self.scale, target=self.target)
-        classes = _Classes.of(rows, self.covariance_estimate)
-        counts, means = classes.counts, classes.means
-        level = method.scale**2 * np.log(means.shape[1]) * classes.variances
-        if method.target == "means":
-            means = np.where(means**2 * counts > level, means, 0.0)
-        else:
-            clear = np.zeros(len(level), bool)
-            for count, mean in zip(counts, means, strict=True):
-                evidence = (means - mean) ** 2 * ratio(counts * count, counts + count)
-                clear |= (evidence > level).any(axis=0)
-            means = np.where(clear, means, means.mean(axis=0))
+        scales, estimates = _SCALES, [self.covariance_estimate]
+        if self.scale != "auto":
+            scales = (configured(SparseLDA, scale=self.scale).scale,)
+        if self.covariance_estimate == "auto":
+            estimates = (
+                ["diagonal", "estimated"] if rows.x.shape[1] <= _MOST_TRIED else ["diagonal"]
+            )
+        target = configured(SparseLDA, target=self.target).target
+        self.scale_, self.covariance_estimate_ = _chosen(rows, scales, estimates, target)
+        classes = _Classes.of(rows, self.covariance_estimate_)
+        means = classes.clear_means(self.scale_, target)
         self.support_ = self._scaling.useful.copy()
         self.support_[self._scaling.useful] = np.ptp(means, axis=0) > 0
-        return _discriminants(means, classes.covariance, rows)
+        return self._rules_for(means, classes.covariance, rows)

@@ -2,10 +2,19 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+from scipy.special import log_expit
+
+from mcengine.engine.arrays import Array
 from mcengine.engine.fitting.logistic_em import fit_normal_logistic
 from mcengine.engine.methods import em_logistic
 from mcengine.engine.rules import LinearRule
-from mcengine.estimators.base import ProbabilisticClassifier, configured, warn_unless_converged
+from mcengine.estimators.base import (
+    ProbabilisticClassifier,
+    check_width,
+    configured,
+    warn_unless_converged,
+)
 from mcengine.estimators.rows import Rows
 from mcengine.estimators.targets import ClassWeight
 
@@ -39,7 +48,11 @@ class EMLogistic(ProbabilisticClassifier):
     def __init__(self, ridge: float = 1.0, *, class_weight: ClassWeight = None) -> None:
         self.ridge, self.class_weight = ridge, class_weight
 
+    def _log_shares(self, scores: Array) -> Array:
+        return np.asarray(log_expit(scores))
+
     def _fit_rules(self, rows: Rows) -> Sequence[LinearRule]:
+        check_width(rows)
         # The penalty grows with the weights, so that the two keep their balance.
         ridge = configured(em_logistic.EMLogistic, ridge=self.ridge).ridge * rows.to_counts
         weights = rows.weights * rows.to_counts

@@ -37,6 +37,17 @@ class Rows:
         """The classes that get a score. Of two, the second is scored against the first."""
         return range(1, 2) if len(self.sizes) == 2 else range(len(self.sizes))
 
+    def take(self, which: Array) -> "Rows":
+        return Rows(self.x[which], self.observed[which], self.codes[which], self.weights[which])
+
+    def folds(self, count: int) -> Array:
+        """Each row's fold. Each class is dealt out in the order of its rows' lengths.
+
+        So equal rows share a fold, and neither units nor the order of rows and columns matter.
+        """
+        keys = np.column_stack([self.codes, np.round((self.x**2).sum(axis=1), 6)])
+        return np.asarray(np.unique(keys, axis=0, return_inverse=True)[1].ravel() % count)
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -45,6 +56,8 @@ class Scaling:
     useful: Array
     centre: Array
     inverse_scale: Array
+    # Of all columns. It is NaN for an empty one.
+    means: Array
 
     @classmethod
     def of(cls, values: Array, weights: Array) -> "Scaling":
@@ -59,7 +72,19 @@ class Scaling:
         useful = inverse_scale > 0
         if not useful.any():
             useful[0] = True
-        return cls(useful, (low + mean * (high - low))[useful], inverse_scale[useful])
+        centre = low + mean * (high - low)
+        means = np.where(counts > 0, centre, np.nan)
+        return cls(useful, centre[useful], inverse_scale[useful], means)
+
+    @property
+    def spreads(self) -> Array:
+        return ratio(np.ones(len(self.centre)), self.inverse_scale)
+
+    def original(self, points: Array) -> Array:
+        """Standardised points (K, d), in the columns as they were given."""
+        original = np.tile(self.means, (len(points), 1))
+        original[:, self.useful] += points * self.spreads
+        return original
 
     def standardised(self, values: Array) -> tuple[Array, Array]:
         """x, with 0 at the gaps, and the mask of what is observed."""

@@ -15,7 +15,6 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from mcengine.datasets.matrix_files import read_matrix
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
 from mcengine.messages import with_home
@@ -69,22 +68,17 @@ class Inputs:
         name = blake2b(content, digest_size=8).hexdigest() + suffix
         self.used[reference] = name, lambda: content
 
-    def matrix(self, reference: str, read: Any) -> str:
-        """The value of `covariance` that stands for this file."""
-        if reference not in self._labels:
-            copy = self.copies.get(reference)
-            matrix = (
-                np.load(copy)
-                if copy
-                else read(self.path(reference))
-                if callable(read)
-                else read_matrix(self.path(reference), read)
-            )
-            digest = blake2b(matrix.astype("<f8").tobytes(), digest_size=8).hexdigest()
-            self._labels[reference] = label = f"matrix:{digest}"
-            self.matrices[label], self._names[label] = matrix, Path(reference).name
-            self.used[reference] = f"{digest}.npy", lambda: _npy_bytes(matrix)
-        return self._labels[reference]
+    def matrix(self, reference: str, read: Callable[[Path], Array], sheet: str = "") -> str:
+        """The value of `covariance` that stands for this file, or for this sheet of it."""
+        key = f"{reference}:{sheet}" if sheet else reference
+        if key not in self._labels:
+            copy = self.copies.get(key)
+            matrix = np.load(copy) if copy else read(self.path(reference))
+            digest = blake2b(matrix.astype("<f8", copy=False).data, digest_size=8).hexdigest()
+            self._labels[key] = label = f"matrix:{digest}"
+            self.matrices[label], self._names[label] = matrix, Path(key).name
+            self.used[key] = f"{digest}.npy", lambda: _npy_bytes(matrix)
+        return self._labels[key]
 
     def data_file(self, reference: str) -> DataFile:
         key = f"data:{reference}"

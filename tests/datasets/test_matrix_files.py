@@ -42,7 +42,9 @@ def cell_from(text, **options):
         (FROM_R.partition("\n")[2], {}),
         (FROM_EXCEL, {"decimal": ","}),
         ("Covariances\n" + PLAIN.replace("\n", ",\n") + ",,,\n", {"skip": 1}),
-        (PLAIN.replace(",", " "), {"separator": " "}),
+        ("Covariances\n\n" + PLAIN.replace(",", ";"), {}),
+        ("Covariances,,,\n" + FROM_R, {}),
+        (PLAIN.replace(",", "   "), {"separator": " "}),
         (FROM_R.replace('\n"a"', "\n1").replace('\n"b"', "\n2").replace('\n"c"', "\n3"), {}),
         (NUMBERED.to_csv(), {}),
         (NUMBERED.to_csv(index=False), {}),
@@ -59,7 +61,10 @@ def test_these_are_the_same_matrix_and_set_d(text, options):
 def test_binary_files():
     np.savez_compressed("c.npz", sigma=MATRIX)
     NAMED.to_parquet("c.parquet")
-    for name in ("c.npz", "c.parquet"):
+    NAMED.rename_axis("variable").to_parquet("index.parquet")
+    NAMED.reset_index().to_parquet("column.parquet")
+    NAMED.to_excel("c.xlsx")
+    for name in ("c.npz", "c.parquet", "index.parquet", "column.parquet", "c.xlsx", MATRIX, NAMED):
         np.testing.assert_array_equal(cell_with(name).matrix, MATRIX)
     np.savez("c.npz", sigma=MATRIX, mu=MATRIX[0])
     with pytest.raises(UsageError, match=r"holds 2 arrays \(sigma, mu\)"):
@@ -69,10 +74,9 @@ def test_binary_files():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (FROM_EXCEL, '{ path = "c.csv", decimal = "," }'),
-        (PLAIN.replace(",", ";"), 'separator = ";"'),
+        (FROM_EXCEL, '{ path = "…", decimal = "," }'),
+        ("2,5;0,5\n0,5;2,5\n", 'decimal = ","'),
         (PLAIN.replace(",", " "), 'separator = " "'),
-        ("Covariances,,\n" + PLAIN + PLAIN, "skip = 1"),
         ("2,0.5,0\n0.5,2,1\n", "has 2 rows and 3 columns of numbers"),
         ("2,0.5\n1,1\n0.5,2\n", "has 3 rows and 2 columns of numbers"),
         ("2,,\n0.5,2,\n0,1,2\n", "a gap in row 1, column 2"),
@@ -86,6 +90,15 @@ def test_the_cause_is_named(text, cause):
     with pytest.raises(UsageError) as caught:
         cell_from(text)
     assert cause in str(caught.value)
+
+
+def test_two_sheets_of_a_workbook_are_two_matrices():
+    with pd.ExcelWriter("c.xlsx") as workbook:
+        NAMED.to_excel(workbook, sheet_name="one")
+        (2 * NAMED).to_excel(workbook, sheet_name="two")
+    sheets = [{"path": "c.xlsx", "sheet": name} for name in ("one", "two")]
+    cells = read_grid(GRID | {"covariance": sheets}).experiments[0].cells
+    assert sorted(cell.matrix[0, 0] for cell in cells) == [2, 4]
 
 
 def test_units_do_not_matter():

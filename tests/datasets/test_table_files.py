@@ -1,11 +1,16 @@
 """Tables as people save them: the same rows as from a clean file, or a message with the cause."""
 
+import gzip
 import io
+import re
+import tomllib
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 
 from mcengine.datasets import files
@@ -23,6 +28,19 @@ FROM_R = """"","age","city","smokes","y"
 """
 SEMICOLONS = CLEAN.replace(",", ";")
 FROM_EXCEL = "\ufeffMy study;;;\r\n;;;\r\n" + SEMICOLONS.replace(".", ",").replace("\n", "\r\n")
+ARFF = """% A comment
+@relation made_up
+@attribute age real
+@attribute 'city' {Oslo,Cologne,Bern}
+@attribute smokes {true,false}
+@attribute y {0,1}
+@data
+1.5,Oslo,true,0
+?,Cologne,false,1
+-2,?,?,1
+4,Bern,true,0
+"""
+FRAME = pd.read_csv(io.StringIO(CLEAN))
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +52,7 @@ def grid_of(content, path="t.csv", **options):
     if content is not None:
         with open(path, "wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
-    model = {"name": "table", "path": path, "target": "y", **options}
+    model = {"name": "table", "target": "y", **options} | ({"path": path} if path else {})
     return read_grid({"model": model, "methods": ["lda"], "n": 1})
 
 
@@ -44,6 +62,17 @@ def model_of(content, **options):
 
 def values_of(content, **options):
     return np.load(model_of(content, **options).files[0].path())
+
+
+def remarks_on(content, **options):
+    """The notices after the first, which says what was read."""
+    return grid_of(content, **options).notices()[1:]
+
+
+def refusal_of(content, **options):
+    with pytest.raises(UsageError) as caught:
+        grid_of(content, **options)
+    return str(caught.value)
 
 
 def column(*values, name="x"):
@@ -56,10 +85,23 @@ def column(*values, name="x"):
         (CLEAN, {}),
         (FROM_R, {}),
         (FROM_R.replace(",", ", ").replace("NA", '"NA"').replace('\n"', '\n  "'), {}),
-        (FROM_EXCEL + ";;;\r\n\r\n", {"decimal": ",", "skip": 1}),
-        (SEMICOLONS, {"separator": ";"}),
-        (CLEAN.replace(",", "\t"), {"path": "t.tsv"}),
-        (CLEAN.replace("\n", "\r"), {}),
+        (FROM_EXCEL + ";;;\r\n\r\n", {"decimal": ","}),
+        (SEMICOLONS, {}),
+        (CLEAN.replace(",", "\t"), {}),
+        (gzip.compress(SEMICOLONS.encode(), mtime=0), {"path": "t [1].csv.gz"}),
+        ("# Exported, today\n# by hand\ny\n\n" + CLEAN, {}),
+        ("y,1\n" + CLEAN, {"skip": 1}),
+        (CLEAN.replace("\n", "\r", 2).replace("\n", "\r\n", 1), {}),
+        (CLEAN.replace("\n", ",\n").replace("y,\n", "y\n"), {}),
+        (CLEAN.replace(",y", ",Y"), {}),
+        (re.sub(r"([^,\n]+)", r"'\1'", CLEAN), {}),
+        (CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+        (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
+        (CLEAN.partition("\n")[2], {"header": False, "target": 4}),
+        ("0,1,2,3\n" + CLEAN.partition("\n")[2], {"target": 3}),
+        (FROM_R.replace('""', "row").replace(",", "   "), {"separator": " ", "drop": "row"}),
+        (CLEAN.replace("4,Bern,true,0", "4,Bern,true,-1"), {"positive": [1, 2]}),
+        (ARFF, {"path": "t.arff"}),
         (CLEAN.replace("\n", ",,\n"), {}),
         ("\n,,,\n" + CLEAN.replace("\n", "\n  \n").rstrip(), {}),
         (CLEAN.replace(",", " , ").replace("-2", "−2.0e0"), {}),
@@ -78,8 +120,9 @@ def column(*values, name="x"):
     ],
 )
 def test_these_are_the_same_table(content, options):
-    np.testing.assert_array_equal(values_of(content, **options), VALUES)
-    assert model_of(content, **options).stored_name == model_of(CLEAN).stored_name
+    model = model_of(content, **options)
+    np.testing.assert_array_equal(np.load(model.files[0].path()), VALUES)
+    assert model.stored_name == "table@613e5918c1feed9a"
 
 
 def test_pandas_files_are_the_same_table():
@@ -93,49 +136,46 @@ def test_pandas_files_are_the_same_table():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (SEMICOLONS, 'has ";" between its columns: set separator = ";"'),
-        (FROM_EXCEL, 'set decimal = "," and skip = 2'),
-        (CLEAN.replace(",", "\t"), r'set separator = "\t"'),
-        ("My study\n\n" + CLEAN, "starts only in line 3: set skip = 2"),
-        (CLEAN.encode("cp1252"), 'save it again as "CSV UTF-8"'),
-        (CLEAN.encode("utf-16"), 'save it again as "CSV UTF-8"'),
+        (FROM_EXCEL, 'set decimal = ","'),
+        (CLEAN.encode("cp1252"), 'set encoding = "cp1252"'),
+        (CLEAN.encode("utf-16"), '"utf-16"'),
+        (CLEAN.replace(",", " "), 'set separator = " "'),
         ("", "has no rows"),
         ("x,y\n", 'no row with a value in "y"'),
         ("y\n0\n1\n0\n", "no column beside the target"),
-        (CLEAN + "1,2\n", 'has 2 columns in the line "1,2", and 4 in its first line'),
-        (CLEAN.replace("true,0", 'true,"0', 1), "a quote that is never closed"),
-        (CLEAN.replace(",y", ",Y"), 'no column "y", which target names: did you mean Y?'),
+        (CLEAN + "1,2\n", 'has 2 columns in line 6, ["1", "2"], where 4 are expected'),
+        (CLEAN + "1,5,Oslo,true,0\n", "a value in line 6, column 5, which has no name"),
+        (CLEAN.replace(",y", ",yy"), 'no column "y", which target names: did you mean yy?'),
+        (CLEAN.partition("\n")[2], "set header = false"),
+        ("1.5,a,y\n2,a,n\n3,b,y\n", "line 1 looks like the rows below it: set header = false"),
+        ("2,Oslo,true,0\n" + CLEAN, "rows of data above its header in line 2"),
         (CLEAN.replace("city", "age"), '2 columns named "age"'),
-        (CLEAN.replace("city", ""), "values in column 2, which has no name"),
+        (CLEAN.replace("city", ""), "column 2, which has no name"),
         (CLEAN + "1,Oslo,true,2\n", 'must hold two classes and holds "0", "1", "2"'),
-        (column(1, 2, "n.a.", 3), '"x", which holds numbers and the word "n.a."'),
-        (column(1, '"1,5"', 2), 'set decimal = ","'),
-        (column("12%", "15%", "12%"), '"12%" is not a plain number'),
-        (column('"1,200.5"', 3, 4), '"1,200.5" is not a plain number'),
-        (column("1.5 mm", "2.5 mm", "1.5 mm"), '"1.5 mm" is not a plain number'),
+        (column(1, 2, "n.a.", 3), '"x", which holds numbers and also "n.a."'),
+        (column("12%", "15%", "12%"), '"12%", not a plain number'),
+        (column('"1,200.5"', 3, 4), '"1,200.5", not a plain number'),
+        (column("1.5 mm", "2.5 mm", "1.5 mm"), '"1.5 mm", not a plain number'),
         (column(">50K", "<50K", ">50K."), 'both ">50K" and ">50K."'),
         (column("T", "F", "TRUE"), 'both "T" and "true"'),
         (column(*["2024-01-02T10:00"] * 3), "holds dates"),
         (FROM_R.removeprefix('"",'), "pass row.names = FALSE"),
         (column(1, -1.7976931348623157e308), "add missing = [-1.7976931348623157e+308]"),
         (column(1, "inf", 2), '"x", which holds inf'),
-        (column("2024-01-02", "2024-01-03", "2024-01-02"), "holds dates"),
         (column("Male", "female", "male"), 'both "Male" and "male"'),
-        (column(*(f"p{k}" for k in range(60))), "as ids or free text do: leave it out with drop"),
-        (column(*"abcdefg"), "no text repeats"),
-        (column(*range(1001, 1011)), '"x", whose whole numbers count the rows'),
-        (column(*np.random.default_rng(0).permutation(40)[:30]), "count the rows"),
+        (column(*(f"p{k}" for k in range(60))), "as ids and free text do: leave it out with drop"),
+        (column(*"abcdefg"), "texts that hardly repeat"),
+        (column(*range(1001, 1011)), '"x", which counts the rows'),
+        (column(*np.random.default_rng(0).permutation(40)[:30]), "counts the rows"),
         (column(7, 7, 912, name="patient_id"), "by its name holds ids"),
     ],
 )
 def test_the_cause_is_named(content, cause):
-    with pytest.raises(UsageError) as caught:
-        grid_of(content)
-    assert cause in str(caught.value)
+    assert cause in refusal_of(content)
 
 
 def test_a_point_beside_decimal_commas_is_not_guessed_at():
-    with pytest.raises(UsageError, match=r'"1\.234" is not a plain number'):
+    with pytest.raises(UsageError, match=r'"1\.234", not a plain number'):
         grid_of(SEMICOLONS.replace("1.5", "1.234"), decimal=",")
 
 
@@ -171,48 +211,163 @@ def test_spaces_and_quotes_inside_a_quoted_value_stay():
     assert values_of(rows, categories="x")[:, 0].tolist() == [0, 0, 1]
 
 
-@pytest.mark.parametrize("mark", ["?", "None", "na", "NAN", "Null", "n.a.", "-", "#DIV/0!"])
+@pytest.mark.parametrize("mark", ["?", "None", "NAN", "n.a.", "-", "#DIV/0!", ".a", "b'?'"])
 def test_a_category_that_may_be_a_gap_gets_a_notice(mark):
-    rows = column("rents", "owns", mark, "owns")
-    (notice,) = grid_of(rows).notices()
+    (notice,) = remarks_on(column("rents", "owns", mark, "owns"))
     assert f'add missing = ["{mark}"]' in notice
-    assert not grid_of(rows, missing=mark).notices() + grid_of(rows, categories="x").notices()
 
 
-def test_columns_that_are_mostly_gaps_get_a_notice():
-    rows = "a,b,c,y\n" + "0.5,0.5,1.5,0\n" + ",,0.5,1\n" * 5
-    (notice,) = grid_of(rows).notices()
-    assert '2 columns are over 80% gaps, such as "a" and "b"' in notice
-    assert not grid_of(rows, drop="a").notices()
-
-
-def test_what_is_left_out_or_doubtful_gets_a_notice():
-    ids = np.random.default_rng(0).choice(10**6, 30, replace=False)
-    (notice,) = grid_of(column(*ids)).notices()
-    assert 'No whole number repeats in the column "x"' in notice
-    assert grid_of(column("", "NA", "") + "1,1,\n").notices() == [
+def test_the_run_says_what_it_read_and_what_it_left_out():
+    assert grid_of("My study\n" + column("", "NA", "") + "1,1,\n,,\n2,,1\n").notices() == [
+        't.csv: Read 4 rows, and 2 columns beside the target, with 50.0% gaps. Class 1 is "1", '
+        "in 50.0% of the rows.",
+        "t.csv: 1 row above the header left out.",
         't.csv: 1 row with a gap in "y" left out.',
-        't.csv: 1 empty column left out: "x".',
     ]
+    assert remarks_on(column("", "NA", "")) == ['t.csv: 1 empty column left out: "x".']
+    ids = np.random.default_rng(0).choice(10**6, 30, replace=False)
+    assert "no whole number repeats" in remarks_on(column(*ids))[0]
 
 
-def test_batches_do_not_change_the_result(monkeypatch):
-    words = ["b"] * 100 + ["NA"] * 100 + ["a", "c"] * 50
-    monkeypatch.setattr(files, "_BATCH_BYTES", 128)
-    expected = [1] * 100 + [NAN] * 100 + [0, 2] * 50
-    np.testing.assert_array_equal(values_of(column(*words))[:, 0], expected)
-    for late in (["a"] * 100 + ["NA"] * 100 + [1], [1] * 100 + ["NA"] * 100 + ["a"]):
-        with pytest.raises(UsageError, match='numbers and the word "a"'):
-            grid_of(column(*late))
+def test_the_files_of_other_programs_are_the_same_table():
+    frame = FRAME.assign(smokes=FRAME.smokes.astype(float))
+    labelled = frame.astype({"city": "category"})
+    labelled.to_stata("t.dta", write_index=False, version=118)
+    frame.to_excel("t.xlsx", index=False, startrow=2, startcol=1)
+    pyreadstat.write_xport(frame, "t.xpt", file_format_version=5)
+    pyreadstat.write_sav(
+        frame.assign(age=frame.age.fillna(77), city=[7, 3, NAN, 5]),
+        "t.sav",
+        variable_value_labels={"city": {7: "Oslo", 3: "Köln", 5: "Bern"}},
+        missing_ranges={"age": [77]},
+    )
+    frame.rename_axis("row").set_index(frame.age.isna().rename("odd"), append=True).to_parquet(
+        "t.pq"
+    )
+    frame.assign(part=list("aabb")).to_parquet("parts", partition_cols="part")
+    for path in ("t.dta", "t.xlsx", "t.xpt", "t.sav", "t.pq"):
+        np.testing.assert_array_equal(values_of(None, path=path), VALUES, err_msg=path)
+    np.testing.assert_array_equal(values_of(None, path="parts", drop="part"), VALUES)
+    assert "cannot be read" in refusal_of(CLEAN, path="t.xlsx")
+
+
+def test_a_table_in_memory_is_the_same_table():
+    for data in (FRAME, pl.from_pandas(FRAME), pa.Table.from_pandas(FRAME)):
+        np.testing.assert_array_equal(values_of(None, path=None, data=data), VALUES)
+    assert "must be a table from pandas" in refusal_of(None, path=None, data=np.eye(2))
+    assert "needs either path" in refusal_of(CLEAN, data=FRAME)
+
+
+@pytest.mark.parametrize("codes", [["75", "13", "69", "13"], [75, 13, 69, 13]])
+def test_a_declared_category_is_one_whatever_it_looks_like(codes):
+    content = FRAME.assign(age=pd.Categorical(codes)).to_parquet()
+    assert values_of(content, path="t.parquet")[:, 0].tolist() == [2, 0, 1, 0]
+    assert values_of(None, path="t.parquet", numbers="age")[:, 0].tolist() == [75, 13, 69, 13]
+
+
+def test_months_are_no_numbers():
+    months = FRAME.assign(age=pd.period_range("2020-01", periods=4, freq="M"))
+    assert '"age", which holds dates' in refusal_of(months.to_parquet(), path="t.parquet")
+
+
+def test_na_is_a_category_where_it_is_declared():
+    regions, kept = ["EU", "NA", "", "AS"], [1, 2, NAN, 0]
+    np.testing.assert_array_equal(values_of(column(*regions), categories="x")[:, 0], kept)
+    typed = FRAME.assign(age=regions).to_parquet()
+    np.testing.assert_array_equal(values_of(typed, path="t.parquet")[:, 0], kept)
+    assert 'counts "NA" as a gap' in remarks_on(column(*regions))[0]
+    postcodes = values_of(column(75001, "NA", 13001), categories="x")
+    np.testing.assert_array_equal(postcodes[:, 0], [1, NAN, 0])
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        ([70.5, 64, -999, 81], "-999"),
+        ([-3.5, 2, -99.9, 9999, 1], "-99.9, 9999"),
+        ([0, 0, -9, 0], "-9"),
+        ([18, 45, -1, 80], "-1"),
+        ([18, 45, 80, 99, 99, 99, 98], "98, 99"),
+        ([1, 2, 5, 9, 9, 9], "9"),
+        ([-1, 0, 1, 1], None),
+        ([-9, -7.5, 3, 8], None),
+        ([18, 45, 92, 99, 99, 99], None),
+        ([1, 9, 1, 9, 9], None),
+    ],
+)
+def test_a_code_for_a_gap_is_no_measurement(values, codes):
+    if codes:
+        assert f"holds {codes} apart" in refusal_of(column(*values))
+    else:
+        assert values_of(column(*values))[:, 0].tolist() == values
+
+
+def advised(message):
+    """The first option that each line of a refusal proposes."""
+    options = {}
+    for line in message.partition("which has")[2].splitlines():
+        key, value = re.search(r'(\w+) = (\[.*?\](?=,|;|$)|"\S*"|\w+)', line).groups()
+        value = tomllib.loads(f"value = {value}")["value"]
+        options[key] = options[key] + value if key in options else value
+    return options
+
+
+def test_all_bad_columns_are_named_at_once_and_the_advice_works():
+    rows = "".join(
+        f"{[k / 2, '?', '.a'][k % 3]},{[1, 2, 99][k % 3]},{-999 if k == 3 else 99 + k % 2},"
+        f"guest {k},2020-01-05,{k % 2}\n"
+        for k in range(12)
+    )
+    options = advised(refusal_of(content := "a,b,c,guest,seen,y\n" + rows))
+    assert options == {"missing": [".a", "?", {"b": [99]}, -999], "drop": ["guest", "seen"]}
+    assert np.isnan(values_of(content, **options)).sum(axis=0).tolist() == [8, 4, 1, 0]
+
+
+def test_rows_of_labels_under_the_header():
+    labels = 'Your height?,Your pulse?,Were you ill?\n"{""Id"":1}","{""Id"":2}","{""Id"":3}"\n'
+    clean = column(*np.arange(10) / 4)
+    options = advised(refusal_of(survey := clean.replace("\n", "\n" + labels, 1)))
+    assert options == {"subheaders": 2}
+    np.testing.assert_array_equal(values_of(survey, **options), values_of(clean))
+
+
+@pytest.mark.parametrize("second", [4, 15])
+@pytest.mark.parametrize("quote", "\"'")
+def test_no_row_is_lost_to_stray_quotes(second, quote):
+    content = column(*(quote if k in (3, second) else "ok" for k in range(20)))
+    message = refusal_of(content, drop="x")
+    assert "a quote in line 5" in message
+    assert len(values_of(content, drop="x", **advised(message))) == 20
+
+
+def test_a_damaged_file_is_refused_or_keeps_all_its_rows():
+    rng, clean = np.random.default_rng(0), column(*["ok", "fine"] * 4)
+    for _ in range(25):
+        text = list(clean)
+        for place in rng.choice([k for k in range(6, len(clean)) if clean[k] != "\n"], 2):
+            text[place] += rng.choice(list('""\',#;'))
+        try:
+            assert len(values_of("".join(text), drop="x")) == 8, "".join(text)
+        except UsageError:
+            continue
+
+
+def test_a_list_of_positive_classes_hides_no_slip():
+    graded = "x,y\n" + "".join(f"0.5,{k}\n" for k in (0, 1, 2, 3, 0))
+    assert values_of(graded, positive=[1, 2, 3, 4])[:, 1].tolist() == [0, 1, 1, 1, 0]
+    assert "as in positive = [1, 2]" in refusal_of(graded, positive=1)
+    assert 'no class "ill"' in refusal_of(graded, positive=[1, "ill"])
+    assert 'missing = { "y" = "?" }' in refusal_of(graded + "0.5,?\n", positive=[1])
+    assert "holds -9 apart" in refusal_of(graded + "0.5,-9\n", positive=[1])
 
 
 def test_tables_past_a_limit_are_refused_unread(tmp_path):
-    with (tmp_path / "t.csv").open("wb") as sparse:
-        sparse.truncate(files.MOST_BYTES + 1)
-    with pytest.raises(UsageError, match="larger than 2 GB"):
-        grid_of(None)
-    with pytest.raises(UsageError, match="100,000 rows of 1,000 columns; the limit is 100,000,000"):
-        grid_of("x," * 999 + "y\n" + "1\n" * 100_001)
+    for size, cause in (files.MOST_BYTES + 1, "larger than 2 GB"), (15 * 10**8, "a line of over"):
+        with (tmp_path / "t.csv").open("wb") as sparse:
+            sparse.truncate(size)
+        assert cause in refusal_of(None)
+    wide = "x," * 999 + "y\n"
+    assert "100,001 rows of 1,000 columns; the limit" in refusal_of(wide + "1\n" * 100_001)
+    assert "has 20,001 columns; the limit" in refusal_of(("1," * 20_000 + "1\n") * 3)
     pq.write_table(pa.table({f"x{k}": pa.nulls(10**6) for k in range(101)}), "t.parquet")
-    with pytest.raises(UsageError, match="over 990,099 rows of 101 columns"):
-        grid_of(None, path="t.parquet")
+    assert "1,000,000 rows of 101 columns" in refusal_of(None, path="t.parquet")

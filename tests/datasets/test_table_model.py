@@ -47,8 +47,12 @@ def table(tmp_path, monkeypatch):
     return frame
 
 
-def split(repetition=0, **keys):
-    problem = Problem(read_grid(GRID | keys).experiments[0].cells[0], 0)
+def cell_with(**keys):
+    return read_grid(GRID | keys).experiments[0].cells[0]
+
+
+def split(repetition=0, cell=None, **keys):
+    problem = Problem(cell or cell_with(**keys), 0)
     setting = problem.setting(repetition)
     parts = (
         problem.training_chunks(setting, repetition),
@@ -62,9 +66,9 @@ def positions(rows):
 
 
 def test_each_repetition_splits_all_rows_anew(table):
-    trained = np.zeros(ROWS)
+    trained, cell = np.zeros(ROWS), cell_with()
     for repetition in range(40):
-        training, test = map(positions, split(repetition))
+        training, test = map(positions, split(repetition, cell))
         assert len(training) == 100
         assert sorted([*training, *test]) == list(range(ROWS))
         trained[training] += 1
@@ -87,7 +91,8 @@ def test_the_encoding_is_that_of_pandas(table):
 
 @pytest.mark.parametrize("mechanism", ["mcar", "fixed", "mar", "mnar"])
 def test_a_mechanism_adds_gaps_to_whole_columns(table, mechanism):
-    samples = [concatenate(split(k, eta=0.25, mechanism=mechanism)) for k in range(10)]
+    cell = cell_with(eta=0.25, mechanism=mechanism)
+    samples = [concatenate(split(k, cell)) for k in range(10)]
     rows = concatenate(samples)
     assert (rows.observed[:, 2:5] == rows.observed[:, [2]]).all()
     seen = rows.observed[:, [0, 1, 2, 5]]
@@ -114,7 +119,7 @@ from mcengine import plugin
 
 @plugin.mechanism
 def above(X, d, eta):
-    assert X.shape in ((100, 4), (200, 4), (1000, 4)) and d == 4 and np.isfinite(X).all()
+    assert X.shape in ((300, 4), (1000, 4)) and d == 4 and np.isfinite(X).all()
     assert len(X) == 1000 or len(set(X[:, 0])) == len(X)
     return (X > np.quantile(X, 1 - eta, axis=0)) & (np.arange(d) > 0)
 
@@ -170,7 +175,7 @@ def test_every_metric_has_a_value_or_is_null():
     names = [each.name for each in Catalog().every(Metric)]
     assert run_here(GRID | {"metrics": names, "repetitions": 1, "eta": 0.2}, "out").complete
     values = pd.read_parquet("out/metrics").set_index("metric").value
-    assert len(values) == len(names)
+    assert set(values.index) >= set(names)
     assert 0.5 < values["auc"] < 1
     assert np.isnan(values["probability_mae"])
 
@@ -185,7 +190,7 @@ def test_sizes_that_follow_from_the_table_are_no_axes():
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"model": "table"}, 'needs path and target: write { name = "table", path = …'),
+        ({"model": "table"}, 'needs target: write { name = "table", target = …'),
         ({"model": MODEL | {"path": "u.csv"}}, "cannot be read: No such file"),
         ({"d": 4}, "d must be left out, since the data have d = 6"),
         ({"n": 300}, "must fit into the 300 rows"),
@@ -249,7 +254,6 @@ def test_the_report_describes_the_table_as_text(tmp_path, table):
     run_here(write_grid(tmp_path, GRID), "out", report=True)
     page = (tmp_path / "out/report/index.html").read_text(encoding="utf-8")
     gaps = table.drop(columns="y").isna()
-    assert "Intervals are conditional on the table t.csv" in page
     assert "300 rows and, beside the target, 4 columns, which give d = 6" in page
     assert f"{gaps.to_numpy().mean():.1%} are gaps, and {gaps.any(axis=1).mean():.1%}" in page
     assert f"<td>{(table.y == 'yes').mean():.1%}</td>" in page

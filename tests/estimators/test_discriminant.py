@@ -53,7 +53,10 @@ def test_on_three_complete_classes_it_is_scikit_learns_lda(estimate):
         (PatternLDA(), LDA("estimated")),
         (PatternLDA("em"), EMLDA()),
         (PatternLDA("diagonal"), LDA("diagonal")),
-        (SparsePatternLDA(), SparseLDA("diagonal", target="difference")),
+        (
+            SparsePatternLDA(2.0, "difference", "diagonal"),
+            SparseLDA("diagonal", target="difference"),
+        ),
         (SparsePatternLDA(1.0, "means", "estimated"), SparseLDA("estimated", 1.0, "means")),
     ],
 )
@@ -83,8 +86,7 @@ def test_rare_columns_of_noise_do_not_mislead(shares_seen):
     fitted, without = PatternLDA().fit(x[:2000], y[:2000]), PatternLDA().fit(x[:2000, :4], y[:2000])
     best = without.score(x[2000:, :4], y[2000:])
     assert fitted.score(x[2000:], y[2000:]) > best - 0.015
-    # Shrinking all correlations alike does worse even on the rows that it was fitted to.
-    assert np.mean((scores_in_the_grid(LDA("estimated"), x, y) > 0) == y) < best - 0.015
+    assert np.mean((scores_in_the_grid(LDA("estimated"), x, y) > 0) == y) > best - 0.015
     x[:, 4:] = np.nan
     np.testing.assert_allclose(
         fitted.decision_function(x), without.decision_function(x[:, :4]), atol=1e-8
@@ -113,16 +115,28 @@ def test_a_rare_column_that_tells_the_class_is_used():
     assert fitted.score(x[1000:][seen[1000:]], y[1000:][seen[1000:]]) == 1
 
 
-def test_the_sparse_rule_needs_the_covariance_where_columns_are_correlated():
+def test_the_sparse_rule_uses_correlations_only_where_they_help():
     x, y = twins(2000, np.random.default_rng(0))
-    assert SparsePatternLDA().fit(x, y).score(x, y) < 0.65
-    assert SparsePatternLDA(covariance_estimate="estimated").fit(x, y).score(x, y) > 0.88
+    assert SparsePatternLDA(covariance_estimate="diagonal").fit(x, y).score(x, y) < 0.65
+    assert SparsePatternLDA().fit(x, y).score(x, y) > 0.88
+    independent = SparsePatternLDA().fit(*sample(100, d=200, gap=1.5))
+    assert independent.covariance_estimate_ == "diagonal"
+    assert independent.support_.sum() < 10
 
 
 def test_a_column_that_parts_any_two_classes_is_kept():
     x, y = sample(300, d=100, classes=3)
     x[:, 50] += 2 * (y == 2)
-    assert np.flatnonzero(SparsePatternLDA().fit(x, y).support_).tolist() == [0, 1, 2, 3, 50]
+    assert np.flatnonzero(SparsePatternLDA(2.0).fit(x, y).support_).tolist() == [0, 1, 2, 3, 50]
+
+
+def test_the_fitted_attributes_are_scikit_learns():
+    x, y = load_wine(return_X_y=True)
+    x = np.column_stack([x, np.full(len(x), 7.0)])
+    theirs = LinearDiscriminantAnalysis(store_covariance=True).fit(x, y)
+    for ours in (PatternLDA().fit(x, y), SparsePatternLDA(0, "difference", "estimated").fit(x, y)):
+        for name in ("priors_", "means_", "covariance_"):
+            np.testing.assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-9)
 
 
 @pytest.mark.parametrize("seed", range(30))

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
-from mcengine.estimators import EMLogistic, PatternLogistic, PatternPerceptron, SparsePatternLDA
+from mcengine.estimators import EMLogistic, PatternLDA, PatternPerceptron, SparsePatternLDA
 from tests.support.estimators import every_estimator, sample
 
 
@@ -62,10 +62,20 @@ def test_masked_entries_are_gaps(kind):
         kind().fit(x, np.ma.array(y, mask=np.arange(len(y)) == 3))
 
 
-@pytest.mark.parametrize("kind", [PatternPerceptron, PatternLogistic])
-def test_a_table_of_rare_patterns_gets_a_warning(kind):
+def test_a_table_of_rare_patterns_gets_a_warning():
     with pytest.warns(UserWarning, match="100% of the rows .* majority class"):
-        kind().fit(*sample(d=60))
+        PatternPerceptron().fit(*sample(d=60))
+
+
+@every_estimator
+@pytest.mark.filterwarnings("ignore:100% of the rows")
+def test_a_very_wide_table_gets_an_answer_or_the_limit(kind):
+    x, y = sample(30, d=6000, gap=6, eta=0.05)
+    if kind in (PatternLDA, EMLogistic):
+        with pytest.raises(ValueError, match=r"6,000 encoded columns, and the limit .* 5,000"):
+            kind().fit(x, y)
+    else:
+        assert kind().fit(x, y).score(x, y) == (0.5 if kind is PatternPerceptron else 1)
 
 
 @every_estimator
@@ -90,7 +100,7 @@ def test_rows_that_say_nothing_get_the_majority(kind):
     if kind not in (PatternPerceptron, EMLogistic):
         assert fitted.predict_proba(nothing)[0, 0] == pytest.approx(np.mean(x[:, 0] > 3))
     unseen = fitted.predict([[9, np.nan, 2, 2]])
-    assert unseen == ["usual" if kind in (PatternLogistic, PatternPerceptron) else "rare"]
+    assert unseen == ["usual" if kind is PatternPerceptron else "rare"]
     assert kind().fit(np.full((3, 2), np.nan), [0, 1, 1]).predict([[1, 2]]) == [1]
 
 

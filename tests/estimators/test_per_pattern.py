@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 from sklearn import linear_model
-from sklearn.multiclass import OneVsRestClassifier
 
-from mcengine.engine.methods.logistic import LogisticRegression
 from mcengine.engine.methods.perceptron import Perceptron
 from mcengine.estimators import PatternLogistic, PatternPerceptron
 from tests.support.estimators import sample, scores_in_the_grid
@@ -16,14 +14,24 @@ def standardised(x, weights):
     return centred / np.sqrt(np.average(centred**2, axis=0, weights=weights))
 
 
-@pytest.mark.parametrize(
-    ("estimator", "method"),
-    [(PatternLogistic(), LogisticRegression(ridge=1.0)), (PatternPerceptron(), Perceptron())],
-)
-def test_on_two_classes_it_is_the_grids_method(estimator, method):
+def test_on_two_classes_the_perceptron_is_the_grids_method():
     x, y = sample(201, gap=1)
-    scores = estimator.fit(x, y).decision_function(x)
-    np.testing.assert_allclose(scores, scores_in_the_grid(method, x, y), atol=1e-9)
+    scores = PatternPerceptron().fit(x, y).decision_function(x)
+    np.testing.assert_allclose(scores, scores_in_the_grid(Perceptron(), x, y), atol=1e-9)
+
+
+def test_a_pattern_gets_its_own_regression_only_where_the_rows_call_for_it():
+    x, y = sample(600, d=6, eta=0.3, gap=0.7)
+    x[:200] = sample(200, d=6, eta=0, gap=-2)[0]
+    x[:200, 5] = np.nan
+    own = (np.isnan(x) == np.isnan(x[0])).all(axis=1)
+    z = np.nan_to_num((x - np.nanmean(x, axis=0)) / np.nanstd(x, axis=0))
+    theirs = linear_model.LogisticRegression(solver="lbfgs", tol=1e-12)
+    scores = PatternLogistic().fit(x, y).decision_function(x)
+    rare = np.isnan(x).sum(axis=1) == 3
+    np.testing.assert_allclose(scores[rare], theirs.fit(z, y).decision_function(z[rare]), atol=1e-5)
+    alone = theirs.fit(z[own], y[own]).decision_function(z[own])
+    np.testing.assert_allclose(scores[own], alone, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -41,11 +49,11 @@ def test_weights_count_as_in_scikit_learn(ours, theirs):
     np.testing.assert_allclose(ours.fit(x, y, weights).decision_function(x), expected, atol=1e-6)
 
 
-def test_each_class_is_set_against_the_rest():
+def test_three_complete_classes_give_the_multinomial_regression():
     x, y = sample(200, eta=0, gap=1, classes=3)
     theirs = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-12)
     z = standardised(x, None)
-    expected = OneVsRestClassifier(theirs).fit(z, y).predict_proba(z)
+    expected = theirs.fit(z, y).predict_proba(z)
     np.testing.assert_allclose(PatternLogistic().fit(x, y).predict_proba(x), expected, atol=1e-8)
 
 
@@ -58,20 +66,18 @@ def test_a_common_class_does_not_win_on_a_pattern_that_lacks_it(kind):
     assert 0 not in kind().fit(x, y).predict(x[np.isnan(x[:, 0])])
 
 
-@both
 @pytest.mark.filterwarnings("error")
-def test_a_pattern_that_training_lacked_gets_a_warning(kind):
+def test_a_pattern_that_the_perceptron_never_met_gets_a_warning():
     x, y = sample(eta=0)
-    fitted = kind().fit(x, y)
+    fitted = PatternPerceptron().fit(x, y)
     x[:100, 0] = np.nan
     fitted.predict(x)
     with pytest.warns(UserWarning, match="100% of the rows .* majority class"):
         fitted.predict(x[:100])
 
 
-@both
-def test_without_complete_rows_there_are_no_coefficients(kind):
+def test_without_complete_rows_the_perceptron_has_no_coefficients():
     x, y = sample(eta=0)
     x[:200, 0] = x[200:, 1] = np.nan
     with pytest.raises(AttributeError, match="complete rows"):
-        _ = kind().fit(x, y).coef_
+        _ = PatternPerceptron().fit(x, y).coef_

@@ -1,9 +1,11 @@
 """Reading the entries of one table of a grid, each on its own."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from mcengine.datasets.dialects import DIALECT_OPTIONS, Dialect
+from mcengine.datasets.matrix_files import matrix_of, read_matrix
 from mcengine.engine.cell import Shift
 from mcengine.engine.component import Component
 from mcengine.engine.metrics.base import Metric
@@ -116,13 +118,15 @@ def _read_value(key: str, value: Any, catalog: Catalog, inputs: Inputs) -> Any:
 
 
 def _read_covariance(value: Any, inputs: Inputs) -> Any:
+    if isinstance(value, str) and value.startswith("object:"):
+        return inputs.matrix(value, lambda _: matrix_of(inputs.objects.get(value)))
+    value = {"path": value} if isinstance(value, str) and "." in value else value
     if isinstance(value, Mapping):
         if not isinstance(value.get("path"), str):
             raise BadValue('must name its file, as in { path = "matrix.csv", decimal = "," }')
         options = {key: _dialect_option(key, each) for key, each in value.items() if key != "path"}
-        return inputs.matrix(value["path"], Dialect(**options))
-    if isinstance(value, str) and "." in value:
-        return inputs.matrix(value, Dialect())
+        dialect = Dialect(**options)
+        return inputs.matrix(value["path"], partial(read_matrix, dialect=dialect), dialect.sheet)
     try:
         return AXES["covariance"].read(value)
     except BadValue as error:

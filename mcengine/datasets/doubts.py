@@ -1,0 +1,136 @@
+"""What makes a column ambiguous, and one message for all the columns that are."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from mcengine.datasets.words import is_date, is_formatted_number, may_be_gap, text_of, twins
+from mcengine.engine.arrays import Array
+from mcengine.messages import shown
+
+# Up to this many different texts are categories, if any of them repeats.
+_FEW_LEVELS = 50
+_FEWEST_IDS = 20
+_NAME_OF_IDS = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$")
+_GAP_CODE = re.compile(r"-?(9+[6-9]|9|77+|88+|99+\.9+)|-[178]|-9\.9+")
+_MOST_LINES, _MOST_NAMES = 20, 100
+
+
+@dataclass(frozen=True)
+class Doubt:
+    # It follows "the column x, which".
+    cause: str
+    # The ways to settle it. Grids and estimators have words of their own for each.
+    mends: tuple[str, ...]
+    # The values that may stand for a gap.
+    marks: tuple[str | float, ...] = ()
+
+
+class Ambiguous(ValueError):
+    def __init__(self, doubt: Doubt) -> None:
+        self.doubt = doubt
+
+
+def listed(values: Iterable[str | float]) -> str:
+    return ", ".join(shown(each) if isinstance(each, str) else text_of(each) for each in values)
+
+
+def explained(doubts: Iterable[tuple[str, Doubt]], wording: Mapping[str, str]) -> list[str]:
+    """One line for all the columns that share a doubt. A mend without `wording` is left out."""
+    columns: dict[Doubt, list[str]] = {}
+    for name, doubt in doubts:
+        columns.setdefault(doubt, []).append(name)
+    lines = []
+    for doubt, every in columns.items():
+        names, marks = listed(every[:_MOST_NAMES]), listed(doubt.marks)
+        pairs = ", ".join(f"{shown(name)} = [{marks}]" for name in every[:_MOST_NAMES])
+        mends = ", or ".join(wording[each] for each in doubt.mends if each in wording)
+        subject = f"column {names}," if len(every) == 1 else f"columns {names}, each of"
+        mends = mends.format(names=names, marks=marks, pairs=pairs)
+        lines.append(f"the {subject} which {doubt.cause}: {mends}")
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES:] = [f"{len(lines) - _MOST_LINES:,} more such faults"]
+    return lines
+
+
+def doubt_of_words(words: Sequence[str], count: int, has_numbers: bool) -> Doubt | None:
+    """Why `count` cells with these different words cannot simply be categories."""
+    either, some = ("drop", "categories"), words[:1000]
+    if word := next(filter(is_date, some), None):
+        return Doubt(f"holds dates or times, such as {shown(word)}", ("dates", *either))
+    if word := next(filter(is_formatted_number, some), None):
+        if re.fullmatch(r"[-−]?\d*,\d+([eE][-+]?\d+)?", word):
+            return Doubt("has commas in its numbers", ("comma", "plain", "categories"))
+        point = ("point",) if re.fullmatch(r"-?\d*\.\d+", word) else ()
+        return Doubt(f"holds {shown(word)}, not a plain number", (*point, "plain", "categories"))
+    if has_numbers and len(words) <= 10:
+        marks = tuple(sorted(words))
+        return Doubt(f"holds numbers and also {listed(marks)}", ("missing", *either), marks)
+    if len(words) > max(count / 2, _FEW_LEVELS) or len(words) == count > 5:
+        return Doubt("holds texts that hardly repeat, as ids and free text do", either)
+    if has_numbers:
+        return Doubt(f"holds numbers and words, such as {shown(words[0])}", either)
+    if pair := twins(words):
+        return Doubt(f"holds both {shown(pair[0])} and {shown(pair[1])}", ("spell", "categories"))
+    return None
+
+
+def possible_gaps(levels: Sequence[str]) -> Doubt | None:
+    if not (marks := tuple(filter(may_be_gap, levels))):
+        return None
+    return Doubt(f"counts {listed(marks)} among its categories", ("missing", "categories"), marks)
+
+
+def _is_code(number: float) -> bool:
+    return bool(_GAP_CODE.fullmatch(text_of(number)))
+
+
+def _codes_at_top(values: Array, counts: Array, sign: int) -> tuple[float, ...]:
+    """`values` ascend, and are the column's different values times `sign`."""
+    lowest, first = next((v for v in values if not _is_code(sign * v)), values[0]), len(values)
+    for k in takewhile(lambda k: _is_code(sign * values[k]), range(len(values) - 1, 0, -1)):
+        gap, span = values[k] - values[k - 1], values[k - 1] - lowest
+        is_only_negative = sign < 0 and values[k - 1] <= 0 < values[k]
+        is_far = 0 < span < gap * (4 if counts[k:first].sum() > 2 else 1)
+        first = k if gap >= 3 and (is_only_negative or is_far) else first
+    return tuple((sign * values[first:]).tolist())
+
+
+def gap_codes(numbers: Array) -> Doubt | None:
+    """Finds codes such as −999 or 99 where they stand apart from all the other values."""
+    seen = numbers[~np.isnan(numbers)]
+    if not len(seen) or not (_is_code(seen.min()) or _is_code(seen.max())):
+        return None
+    values, counts = np.unique(seen, return_counts=True)
+    codes = _codes_at_top(-values[::-1], counts[::-1], -1) + _codes_at_top(values, counts, 1)
+    if not codes:
+        return None
+    # Another column may well hold a true 99 or −1.
+    mend = "missing" if max(codes) <= -9 else "missing here"
+    return Doubt(f"holds {listed(codes)} apart from its other values", (mend, "numbers"), codes)
+
+
+def certain_ids(name: str, numbers: Array) -> Doubt | None:
+    seen = numbers[~np.isnan(numbers)]
+    if _NAME_OF_IDS.search(name) and np.all(seen == np.round(seen)):
+        return Doubt("by its name holds ids", ("drop", "numbers", "categories"))
+    many = len(seen) >= _FEWEST_IDS
+    if len(seen) < 6 or not _are_distinct_and_whole(seen):
+        return None
+    if np.ptp(seen) < (1 + many) * len(seen) or (many and np.all(np.diff(seen) > 0)):
+        return Doubt("counts the rows, as ids do", ("drop", "numbers"))
+    return None
+
+
+def possible_ids(numbers: Array) -> Doubt | None:
+    seen = numbers[~np.isnan(numbers)]
+    if len(seen) < _FEWEST_IDS or not _are_distinct_and_whole(seen):
+        return None
+    return Doubt("is a feature although no whole number repeats, as with ids", ("drop", "numbers"))
+
+
+def _are_distinct_and_whole(seen: Array) -> bool:
+    return bool(np.all(seen == np.round(seen))) and len(np.unique(seen)) == len(seen)

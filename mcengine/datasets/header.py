@@ -1,0 +1,133 @@
+"""Naming the columns of a sheet whose cells are all text. The header is the row with the target."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from mcengine.datasets.words import may_be_gap, numbers_in, text_of
+from mcengine.errors import BadValue
+from mcengine.messages import nearest, plural, shown
+
+_MOST_TITLE_ROWS, _MOST_SUBHEADERS, _SAMPLE_ROWS = 100, 5, 200
+_NO_HEADER = "set header = false, and name the columns by their numbers, from 1"
+ONE_COLUMN = 'has a single column: if spaces stand between its values, set separator = " "'
+
+
+def place_of(name: str, names: Sequence[str]) -> int | None:
+    """The letter case counts only where it tells two columns apart."""
+    if name in names:
+        return names.index(name)
+    alike = [k for k, each in enumerate(names) if each.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def no_column(name: str, option: str, names: Sequence[str]) -> str:
+    guess = nearest(name, filter(None, names))[:300]
+    return f"has no column {shown(name)}, which {option} names: {guess}"
+
+
+def _texts(cells: pd.DataFrame) -> list[list[str]]:
+    rows = cells.to_numpy(object, na_value="").tolist()
+    return [list(map(text_of, row)) for row in rows]
+
+
+def _is_number(texts: list[str]) -> list[bool]:
+    return [bool(each) for each in ~np.isnan(numbers_in([t.replace(",", ".") for t in texts]))]
+
+
+def _header_row(cells: pd.DataFrame, target: str, declared: bool) -> int:
+    fullest: list[str] = []
+    for place in range(min(len(cells), _MOST_TITLE_ROWS)):
+        (row,) = _texts(cells.iloc[[place]])
+        filled = sum(map(bool, row))
+        # A title may be the target's name alone.
+        if (k := place_of(target, row)) is not None and (filled > 1 or len(row) == 1):
+            break
+        fullest = row if filled > sum(map(bool, fullest)) else fullest
+    else:
+        if not fullest:
+            raise BadValue("has no rows")
+        if cells.shape[1] == 1 or cells.iloc[1:, 1].isna().mean() > 0.5:
+            raise BadValue(f'{ONE_COLUMN}, and if a quote is never closed, quote = "none"')
+        mend = f". If its first row is data, {_NO_HEADER}"
+        looks_bare = target.isdigit() or any(_is_number(fullest))
+        raise BadValue(no_column(target, "target", fullest) + mend * looks_bare)
+    if declared or row in ([str(j + start) for j in range(len(row))] for start in (0, 1)):
+        return place
+    below = cells.iloc[place + 1 : place + _SAMPLE_ROWS]
+    values = [set(column) for column in zip(*_texts(below), strict=True)] or [set()] * len(row)
+    numbers = _is_number(row)
+    like_data = [numbers[j] or may_be_gap(name) or name in values[j] for j, name in enumerate(row)]
+    if like_data[k] and 2 * sum(like_data) > len(row):
+        raise BadValue(
+            f"has no header, since line {cells.index[place]} looks like the rows below it: "
+            f"{_NO_HEADER}. If that line does hold the names, set header = true"
+        )
+    if any(each[k] and each[k] in values[k] for each in _texts(cells.iloc[:place])):
+        raise BadValue(
+            f"has rows of data above its header in line {cells.index[place]}: move the header to "
+            f"the top, or leave them out with skip = {cells.index[place] - 1}"
+        )
+    return place
+
+
+def _check_subheaders(rows: pd.DataFrame, given: int) -> None:
+    """Survey tools put the questions under the header, and laboratories the units."""
+    sample = _texts(rows.iloc[: 4 * _MOST_SUBHEADERS, :_SAMPLE_ROWS])
+    numbers = np.array([_is_number(row) for row in sample]).reshape(len(sample), -1)
+    worded = ~numbers & [[bool(t) and not may_be_gap(t) for t in row] for row in sample]
+    numeric = numbers[_MOST_SUBHEADERS:].any(axis=0) & ~worded[_MOST_SUBHEADERS:].any(axis=0)
+    are_labels = ~numbers.any(axis=1) & (worded[:, numeric].sum(axis=1) > numeric.sum() / 2)
+    if count := int(np.argmin(are_labels)):
+        example = next(text for text, each in zip(sample[0], numeric, strict=True) if each and text)
+        raise BadValue(
+            f"has {plural(count, 'row')} of labels under its header, such as {shown(example)}: "
+            f"skip them with subheaders = {given + count}"
+        )
+
+
+def is_blank(rows: pd.DataFrame) -> "pd.Series[bool]":
+    blank = pd.Series(True, rows.index)
+    for _, column in rows.items() if len(rows) else ():
+        blank &= column.fillna("").str.strip().eq("").astype(bool)
+    return blank
+
+
+def _check_lengths(rows: pd.DataFrame, names: list[str]) -> None:
+    """A row with a cell too few or too many would have its values under the wrong names."""
+    named = np.flatnonzero(np.array(names) != "")
+    short = rows[rows.iloc[:, named[-1]].isna()]
+    if len(short := short[~is_blank(short)]):
+        values = short.iloc[0].dropna().tolist()
+        raise BadValue(
+            f"has {plural(len(values), 'column')} in line {short.index[0]}, {shown(values)}, "
+            f"where {named[-1] + 1} are expected"
+        )
+    # R and pandas put row names into a first column that has no name.
+    for k in sorted(set(range(named[0], len(names))) - set(named)):
+        if not (blank := is_blank(rows.iloc[:, [k]])).all():
+            from_r = "; if R's write.table wrote it, pass row.names = FALSE" * (not blank.any())
+            raise BadValue(
+                f"has a value in line {blank.idxmin()}, column {k + 1}, which has no name{from_r}"
+            )
+
+
+def with_names(
+    cells: pd.DataFrame, target: str, header: bool | None, subheaders: int
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of data under their names, and a notice for what stood above them."""
+    if header is False:
+        if cells.shape[1] == 1:
+            raise BadValue(ONE_COLUMN)
+        names, place, titles = [str(k + 1) for k in range(cells.shape[1])], -1, 0
+    else:
+        place = _header_row(cells, target, declared=bool(header))
+        (names,) = _texts(cells.iloc[[place]])
+        titles = int(np.sum(~is_blank(cells.iloc[:place])))
+    rows = cells.iloc[place + 1 + subheaders :]
+    if len(rows) > _MOST_SUBHEADERS and header is not False:
+        _check_subheaders(rows, subheaders)
+    _check_lengths(rows, names)
+    notices = [f"{plural(titles, 'row')} above the header left out."] if titles else []
+    return rows.set_axis(names, axis=1), notices
