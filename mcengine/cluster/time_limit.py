@@ -73,6 +73,7 @@ class _Supervisor:
             outcome.rows += done.rows
             outcome.failures += done.failures
             outcome.warnings.update(done.warnings)
+            outcome.reads |= done.reads
 
     def close(self) -> None:
         self._sandbox.close()
