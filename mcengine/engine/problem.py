@@ -26,7 +26,7 @@ _T = TypeVar("_T")
 # Rows are drawn in chunks of this many entries. It orders the draws, so it may not change.
 _CHUNK_ENTRIES = 1 << 15
 # These size the one call in which a user's function masks a repetition, so they order draws too.
-SPARE_ENTRIES = 1 << 22
+_SPARE_ENTRIES = 1 << 22
 _LARGEST_POOL = 1 << 16
 _EVENTS_IN_POOL = 100
 
@@ -98,14 +98,20 @@ def pool_size(setting: Setting) -> int:
     assert isinstance(gaps, BlindGaps)
     pilot = gaps.masks(np.random.Generator(np.random.SFC64(0)), FEWEST_ROWS)
     # Masks that double the risk must be about as common as the errors on complete rows.
-    rarest = min((~pilot).any(axis=1).mean(), setting.population.complete_risk or 0.0)
-    wanted = max(_EVENTS_IN_POOL / max(rarest, _EVENTS_IN_POOL / _LARGEST_POOL), 2 * FEWEST_ROWS)
-    return int(min(wanted, spare_rows(gaps.d, _LARGEST_POOL)))
+    gapped = float((~pilot).any(axis=1).mean())
+    return int(masks_in_pool(gaps.d, min(gapped, setting.population.complete_risk or 0.0)))
 
 
-def spare_rows(d: int, most: int) -> int:
-    """How many rows beside the training set one call of a function can be asked to mask."""
-    return min(max(SPARE_ENTRIES // d, FEWEST_ROWS), most)
+def masks_in_pool(d: Array | int, rarest: Array | float) -> Array:
+    """Enough to meet a kind of mask that has this chance, as far as memory allows."""
+    wanted = _EVENTS_IN_POOL / np.maximum(rarest, _EVENTS_IN_POOL / _LARGEST_POOL)
+    return spare_rows(d, np.maximum(wanted, 2 * FEWEST_ROWS))
+
+
+def spare_rows(d: Array | int, wanted: Array | int = DEFAULTS["n_test"]) -> Array:
+    """How many rows beside the training set one call of a function is asked to mask."""
+    rows: Array = np.minimum(np.maximum(_SPARE_ENTRIES // d, FEWEST_ROWS), wanted)
+    return rows
 
 
 class Problem:
@@ -192,7 +198,7 @@ class Problem:
         small, the call is made again from the same seed, with new rows in the test rows' places.
         """
         population, rng = setting.population, self.generator(repetition, Purpose.ONE_CALL)
-        n, spare = self.cell.get("n"), spare_rows(population.d, DEFAULTS["n_test"])
+        n, spare = self.cell.get("n"), int(spare_rows(population.d))
         training, test = np.split(rng.permutation(n + spare), [n])
         seed, (x, positive) = rng.integers(2**63), population.draw(rng, n + spare)
         for batch in slices(self.cell.get("n_test"), 1, spare):

@@ -1,6 +1,7 @@
 """Fitted rules. Their form, not the method that made them, decides how risk is computed."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -28,6 +29,10 @@ class Rule(ABC):
     def rewind(self) -> None:
         """Makes a rule that draws random numbers answer its next call as it did its first."""
         return
+
+    def muted(self) -> AbstractContextManager[None]:
+        """Surrounds calls on made-up rows, whose warnings would say nothing about the study."""
+        return nullcontext()
 
     @property
     def ranks(self) -> bool:
@@ -85,6 +90,20 @@ class FixedWeights(LinearRule):
     weights: Array
     centre: Array
     bias: float
+    # The power of 2 that the weights and the bias were divided by.
+    _exponent: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        # Without a probability the scale means nothing, and the formulas square the weights.
+        if not self.gives_probability:
+            exponent = int(np.frexp(max(np.abs(self.weights).max(), abs(self.bias)))[1])
+            if abs(exponent) > 100:
+                self.weights, self._exponent = np.ldexp(self.weights, -exponent), exponent
+                self.bias = float(np.ldexp(self.bias, -exponent))
+
+    def complete_weights(self, d: int) -> Array:
+        weights: Array = np.ldexp(self.weights, self._exponent)
+        return weights
 
     def coefficients(self, observed: Array) -> tuple[Array, Array]:
         weights = observed * self.weights

@@ -10,9 +10,10 @@ from functools import lru_cache
 
 from mcengine.engine.block import Job
 from mcengine.engine.cell import Cell
-from mcengine.engine.gaps.drawn import FEWEST_ROWS
-from mcengine.engine.mechanisms.base import is_entrywise, is_trivial
+from mcengine.engine.class_sums import sums_pay
 from mcengine.engine.methods.base import Method, Needs
+from mcengine.engine.problem import masks_in_pool, spare_rows
+from mcengine.engine.risk.prediction import Integral, has_independent_entries, predict_scoring
 from mcengine.engine.submatrices import REMEMBERED_BYTES
 
 _LARGEST_BLOCK = 256
@@ -24,78 +25,67 @@ HELD_BYTES = 48e6
 # Python, NumPy and Arrow, and the kernels' cache-sized temporaries.
 BASE_BYTES = 190e6
 _LIBRARY_BYTES = 120e6
+# What an integral over all patterns takes, what each coordinate adds to any integral, and what one
+# over a single pattern takes.
+_INTEGRAL_SECONDS = {
+    Integral.NONE: (0.0, 0.0, 1e-6),
+    Integral.UNEVEN_RATES: (2e-3, 5e-6, 0.0),
+    Integral.OVER_SUM: (0.0, 0.0, 5e-5),
+    Integral.SELF_MASKED: (2e-3, 3e-5, 3e-4),
+}
 
 
 def _dense(cell: Cell, method: Method) -> bool:
     return method.holds_matrix(cell) or cell.model.outline(cell).matrices > 0
 
 
-def expects_independent_entries(cell: Cell) -> bool:
-    mechanism = cell.mechanism
-    independent_gaps = mechanism is not None and (
-        mechanism.independent or mechanism.featurewise or is_trivial(cell)
-    )
-    return independent_gaps and cell.model.outline(cell).independent
-
-
-def expects_blind_gaps(cell: Cell) -> bool:
-    return cell.mechanism is not None and (cell.mechanism.blind or is_trivial(cell))
-
-
-def expects_formulas(cell: Cell) -> bool:
-    """Whether linear rules will need no test set."""
-    cell = cell.tested
-    outline, mechanism = cell.model.outline(cell), cell.mechanism
-    if expects_blind_gaps(cell):
-        return cell.evaluation != "test_set" and outline.formulas
-    if cell.evaluation != "integrate" or mechanism is None or not outline.gaussian_classes:
-        return False
-    return mechanism.ignorable or (mechanism.entrywise and outline.independent)
-
-
 def draws_rows(cell: Cell, method: Method) -> bool:
     needs = method.needs(cell)
-    return needs is Needs.ROWS or (needs is Needs.MOMENTS and not expects_independent_entries(cell))
+    return needs is Needs.ROWS or (needs is Needs.MOMENTS and not has_independent_entries(cell))
+
+
+def _masked_rows(cell: Cell) -> int:
+    """How many rows a user's mechanism may have to mask in one call."""
+    tested = cell.tested.mechanism
+    users = [each for each in (cell.mechanism, tested) if each and each.user_code]
+    if not users:
+        return 0
+    blind = all(each.blind for each in users)
+    return (cell.n or 0) + int(masks_in_pool(cell.d, 0.0) if blind else spare_rows(cell.d))
 
 
 @lru_cache(maxsize=256)  # a block's size and its cost both ask
 def seconds(cell: Cell, method: Method) -> float:
     """Of one repetition."""
-    d, patterns, n_test = cell.d, int(cell.get("patterns")), int(cell.get("n_test"))
+    d = cell.d
     if cell.measure != "risk":
-        return 4e-5 + 1e-8 * d * patterns
-    needs, formulas = method.needs(cell), expects_formulas(cell) and not method.expects_test_set
+        return 4e-5 + 1e-8 * d * int(cell.get("patterns"))
+    needs = method.needs(cell)
     total = 2e-5 if needs is Needs.NOTHING else 6e-5 + 2e-7 * d + method.effort(cell).seconds
     if extent := cell.model.extent:
         total += 5e-8 * extent.rows
     if draws_rows(cell, method):
-        total += (cell.n or 0) * d * (1e-7 if needs is Needs.ROWS else 2.5e-8)
-    elif formulas and expects_independent_entries(cell.tested):
-        uneven = (mechanism := cell.tested.mechanism) and mechanism.featurewise
-        return total + 2e-3 + 5e-6 * d if uneven else total
-    total += 4e-4 * cell.model.outline(cell).parts
-    cell = cell.tested
-    solve = 6e-8 * d
+        streamed = 3e-9 if sums_pay(cell) else 2.5e-8
+        total += (cell.n or 0) * d * (1e-7 if needs is Needs.ROWS else streamed)
+    if _dense(cell, method) and needs is not Needs.NOTHING:
+        total += 5e-11 * d**2 * (cell.n or 0)
+    return total + 5e-9 * d * _masked_rows(cell) + _scoring_seconds(cell.tested, method)
+
+
+def _scoring_seconds(cell: Cell, method: Method) -> float:
+    d, scoring, solve = cell.d, predict_scoring(cell, method), 6e-8 * cell.d
     if _dense(cell, method):
         gaps = d * min(cell.eta or 0, 1 - (cell.eta or 0))
         solve += min(2e-8 * d**2, 2e-5) + 2e-10 * d**2 + 4e-9 * gaps**2 + 1.2e-11 * gaps**3
-        total += 0 if needs is Needs.NOTHING else 5e-11 * d**2 * (cell.n or 0)
-    if formulas and expects_blind_gaps(cell):
-        return total + 2e-4 + (solve + 1e-6) * (1 << d if d <= 12 else patterns)
-    if formulas:
-        return total + _integral_seconds(cell, method, solve)
-    total += n_test * 4e-8 * d + solve * min(n_test, 1 << min(d, 40))
-    return total + 0.05 if method.user_code and method.expects_test_set else total
-
-
-def _integral_seconds(cell: Cell, method: Method, solve: float) -> float:
-    """Of scoring a linear rule where the gaps look at X."""
-    d, patterns = cell.d, int(cell.get("patterns"))
-    if not is_entrywise(cell):
-        return 1e-3 + ((solve + 5e-5) * 2 ** (0.75 * d) if d <= 16 else solve * patterns)
-    if method.holds_matrix(cell) or method.rows_per_pattern():
-        return (solve + 5e-5 * d) * (1 << d if d <= 10 else patterns)
-    return 2e-3 + 2e-5 * d
+    total = 4e-4 * cell.model.outline(cell).parts
+    if scoring.evaluated_by == "test_set":
+        n_test = int(cell.get("n_test"))
+        total += n_test * 4e-8 * d + solve * min(n_test, 1 << min(d, 40))
+        return total + 0.05 if method.user_code and method.expects_test_set else total
+    fixed, for_coordinate, for_pattern = _INTEGRAL_SECONDS[scoring.integral]
+    if not scoring.patterns:
+        return total + fixed + for_coordinate * d
+    return total + 2e-4 + scoring.patterns * (solve + for_pattern + for_coordinate * d)
 
 
 def job_seconds(cell: Cell, job: Job) -> float:
@@ -144,12 +134,11 @@ def peak_bytes(cell: Cell, jobs: Sequence[Job], repetitions: int = _LARGEST_BLOC
         if method.needs(cell) is Needs.ROWS:
             # The rows and their mask, then a sorted or filled copy and its temporaries.
             own += cell.get("n") * (d + 2) * (28.0 * size + 20)
-        if any(part.user_code and part.kind == "mechanism" for part in cell.parts):
-            own += 40.0 * d * max(cell.n or 0, 2 * FEWEST_ROWS)
+        own += 40.0 * d * _masked_rows(cell) + (5000.0 * d if sums_pay(cell) else 0)
         if _dense(cell, method):
             # A factor takes up to d² bytes, and a call solves at most 2^19 entries of masks.
             own += 8.0 * d**2 * 7 + min(REMEMBERED_BYTES, 2.0**19 * d if d > 40 else 0)
-        if cell.evaluation == "integrate":
+        if predict_scoring(cell, method).integral is not Integral.NONE or method.expects_test_set:
             own += 64e6 + 3000.0 * d  # the integrals' tables
         if cell.model.random:
             own += 32.0 * d**2 * cell.model.outline(cell).matrices * size

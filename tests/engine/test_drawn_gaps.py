@@ -111,3 +111,18 @@ def test_the_posterior_of_a_law_gives_the_bayes_risk_and_the_excess():
     np.testing.assert_allclose(lda.risk - lda.excess_risk, bayes.risk)
     # LDA guesses on the rows with a gap, which Bayes knows to be of class +1.
     assert lda.excess_risk.min() > 0.1 and lda.probability_mse.min() > 0.05
+
+
+@pytest.mark.parametrize("eta", [0.001, 0.1])
+def test_the_rare_masks_of_a_blind_function_are_found_with_an_honest_error(eta):
+    """A row loses all its entries from a random one on."""
+
+    def dropout(rng, rows):
+        return (rng.random((rows, 1)) >= eta) | (np.arange(20) < rng.integers(0, 20, (rows, 1)))
+
+    mechanism = Given(DrawnBlindGaps(20, dropout))
+    rows = rows_of(Bayes(), 40, d=20, separation=10.0, eta=eta, mechanism=mechanism)
+    truth = (1 - eta) * norm.sf(5) + eta * norm.sf(5 * np.sqrt(np.arange(20) / 20)).mean()
+    assert errors_from(rows.risk, truth) < 4 < errors_from(rows.risk, 1.5 * truth)
+    # Differences between strata count as noise, so the stated error may lie on the safe side.
+    assert 0.7 < np.sqrt((rows.risk_se**2).mean()) / rows.risk.std() < 2

@@ -1,4 +1,4 @@
-"""Rows under `evaluation = "integrate"`, and their comparison with a test set."""
+"""Rows by the best evaluator, and their comparison with a test set."""
 
 import numpy as np
 import pandas as pd

@@ -58,18 +58,28 @@ class BlindGaps(Gaps):
 class KnownGaps(BlindGaps):
     """Blind masks whose probabilities are known."""
 
+    # P(gap) of each coordinate, (d,).
+    rates: Array
+
+    @property
+    def varying(self) -> Array:
+        """True at the coordinates that are sometimes seen and sometimes missing."""
+        return (self.rates > 0) & (self.rates < 1)
+
+    @property
     @abstractmethod
+    def listed(self) -> int | None:
+        """How many patterns are possible, or None if they are too many to list."""
+
+    @abstractmethod
+    def _every_mask(self) -> Array: ...
+
     def enumerate(self) -> Array | None:
-        """Every possible pattern, or None if there are too many."""
+        return self._every_mask() if self.listed else None
 
     @abstractmethod
     def log_probability(self, observed: Array) -> Array:
         """log P(pattern) for each row of (P, d)."""
-
-    @property
-    def independent_rates(self) -> Array | None:
-        """P(gap) of each coordinate, (d,), if the gaps are independent."""
-        return None
 
     def count_law(self, s: int) -> tuple[Array, Array] | None:
         """The values and the probabilities of the number seen among any s coordinates."""

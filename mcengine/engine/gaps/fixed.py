@@ -19,15 +19,20 @@ def gap_count(d: Array | int, eta: Array | float) -> Array:
 @sealed
 class FixedGaps(KnownGaps):
     def __init__(self, d: int, gaps: int) -> None:
-        self.d, self.gaps = d, gaps
+        self.d, self.gaps, self.rates = d, gaps, np.full(d, gaps / d)
 
     def masks(self, rng: np.random.Generator, count: int) -> Array:
         return rng.permuted(np.tile(np.arange(self.d) >= self.gaps, (count, 1)), axis=1)
 
-    def enumerate(self) -> Array | None:
-        few = min(self.gaps, self.d - self.gaps)
-        if few > 7 or comb(self.d, few) * max(self.d, 16) > 16 * MOST_ENUMERATED:
+    @property
+    def listed(self) -> int | None:
+        if min(self.gaps, self.d - self.gaps) > 7:
             return None
+        count = comb(self.d, self.gaps)
+        return count if count * max(self.d, 16) <= 16 * MOST_ENUMERATED else None
+
+    def _every_mask(self) -> Array:
+        few = min(self.gaps, self.d - self.gaps)
         chosen = np.array(list(combinations(range(self.d), few)), np.intp)
         observed = np.full((len(chosen), self.d), few == self.gaps)
         np.put_along_axis(observed, chosen, few != self.gaps, axis=1)

@@ -24,23 +24,23 @@ def pattern_kinds(d: int, eta: float) -> tuple[Array, Array]:
 @sealed
 class IndependentGaps(KnownGaps):
     def __init__(self, d: int, eta: float) -> None:
-        self.d, self.eta = d, eta
+        self.d, self.eta, self.rates = d, eta, np.full(d, float(eta))
 
     @property
     def hides_nothing(self) -> bool:
         return self.eta == 0
 
-    @property
-    def independent_rates(self) -> Array:
-        return np.full(self.d, float(self.eta))
-
     def masks(self, rng: np.random.Generator, count: int) -> Array:
         return rng.random((count, self.d)) >= self.eta
 
-    def enumerate(self) -> Array | None:
+    @property
+    def listed(self) -> int | None:
         if self.eta in (0, 1):
-            return np.full((1, self.d), self.eta == 0)
-        return all_masks(self.d) if self.d < MOST_ENUMERATED.bit_length() else None
+            return 1
+        return 1 << self.d if self.d < MOST_ENUMERATED.bit_length() else None
+
+    def _every_mask(self) -> Array:
+        return np.full((1, self.d), self.eta == 0) if self.eta in (0, 1) else all_masks(self.d)
 
     def log_probability(self, observed: Array) -> Array:
         return _log_bernoulli(observed.sum(axis=1), self.d, self.eta)

@@ -13,21 +13,19 @@ class PerFeatureGaps(KnownGaps):
     def __init__(self, rates: Array) -> None:
         self.d, self.rates = len(rates), rates
 
-    @property
-    def independent_rates(self) -> Array:
-        return self.rates
-
     def masks(self, rng: np.random.Generator, count: int) -> Array:
         masks: Array = rng.random((count, self.d)) >= self.rates
         return masks
 
-    def enumerate(self) -> Array | None:
-        """Only the features that are sometimes seen and sometimes missing count."""
-        varying = np.flatnonzero((self.rates > 0) & (self.rates < 1))
-        if 2 ** len(varying) * max(self.d, 16) > 16 * MOST_ENUMERATED:
-            return None
-        masks = np.tile(self.rates == 0, (1 << len(varying), 1))
-        masks[:, varying] = all_masks(len(varying))
+    @property
+    def listed(self) -> int | None:
+        count = 1 << int(self.varying.sum())
+        return count if count * max(self.d, 16) <= 16 * MOST_ENUMERATED else None
+
+    def _every_mask(self) -> Array:
+        varying = all_masks(int(self.varying.sum()))
+        masks = np.tile(self.rates == 0, (len(varying), 1))
+        masks[:, self.varying] = varying
         return masks
 
     def log_probability(self, observed: Array) -> Array:

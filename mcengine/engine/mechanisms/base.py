@@ -1,6 +1,5 @@
 """What a mechanism is."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -16,7 +15,7 @@ from mcengine.engine.populations.base import Population
 
 
 @dataclass(frozen=True)
-class Mechanism(Component, ABC):
+class Mechanism(Component):
     """The flags serve the grid's checks and the forecasts. Scoring reads only the law itself."""
 
     kind = "mechanism"
@@ -24,8 +23,6 @@ class Mechanism(Component, ABC):
     calibrated: ClassVar[bool] = False
     # Each entry is hidden independently with probability η.
     independent: ClassVar[bool] = False
-    # Each entry is hidden independently, at a rate of its feature's own.
-    featurewise: ClassVar[bool] = False
     # Each gap depends on its own entry alone.
     entrywise: ClassVar[bool] = False
 
@@ -38,11 +35,6 @@ class Mechanism(Component, ABC):
     def own_eta(self) -> float | None:
         """η, if its options set that."""
         return None
-
-    @property
-    def own_rates(self) -> tuple[float, ...]:
-        """Those of the features, if it is `featurewise`."""
-        return ()
 
     @property
     def blind(self) -> bool:
@@ -59,8 +51,13 @@ class Mechanism(Component, ABC):
         """Whether its law comes with P(Y = 1) given the observed values and the gaps."""
         return False
 
-    @abstractmethod
-    def gaps(self, cell: Cell, population: Population) -> Gaps: ...
+    def known_gaps(self, cell: Cell) -> KnownGaps | None:
+        """Its law, if that is blind and has known probabilities."""
+        return None
+
+    def gaps(self, cell: Cell, population: Population) -> Gaps:
+        """Its law otherwise."""
+        raise NotImplementedError
 
     def impossible(self, axis: AxisOf) -> Iterator[tuple[Array, str]]:
         """Which cells it cannot serve, and why."""
@@ -97,21 +94,22 @@ def by_columns(cell: Cell) -> Cell:
     return replace(cell, d=extent.columns) if extent else cell
 
 
-def gaps_of(cell: Cell, population: Population) -> Gaps:
-    cell, population = by_columns(cell), population.columns
+def known_gaps(cell: Cell) -> KnownGaps | None:
+    """The cell's law of the masks, if it is known without a population."""
     if cell.mechanism is None:
         return IndependentGaps(cell.d, 0.0)
     if is_trivial(cell):
         return IndependentGaps(cell.d, cell.get("eta"))
-    return cell.mechanism.gaps(cell, population)
+    return cell.mechanism.known_gaps(cell)
+
+
+def gaps_of(cell: Cell, population: Population) -> Gaps:
+    cell = by_columns(cell)
+    return known_gaps(cell) or cell.get("mechanism").gaps(cell, population.columns)
 
 
 def listed_patterns(cell: Cell, population: Population) -> tuple[Array, Array] | None:
     """All patterns (P, d) and their probabilities, if the gaps are blind, known and few."""
-    mechanism = cell.mechanism
-    if mechanism is None or mechanism.user_code or not (mechanism.blind or is_trivial(cell)):
-        return None
-    gaps = gaps_of(cell, population)
-    if not isinstance(gaps, KnownGaps) or (masks := gaps.enumerate()) is None:
+    if not (cell.mechanism and (gaps := known_gaps(cell))) or (masks := gaps.enumerate()) is None:
         return None
     return masks, np.exp(gaps.log_probability(masks))

@@ -6,10 +6,9 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Cell
-from mcengine.engine.gaps.base import Gaps, log_choose
+from mcengine.engine.gaps.base import KnownGaps, log_choose
 from mcengine.engine.gaps.fixed import FixedGaps, gap_count
 from mcengine.engine.mechanisms.base import Mechanism
-from mcengine.engine.populations.base import Population
 
 
 @dataclass(frozen=True)
@@ -19,7 +18,7 @@ class Fixed(Mechanism):
     calibrated = True
     blind = True
 
-    def gaps(self, cell: Cell, population: Population) -> Gaps:
+    def known_gaps(self, cell: Cell) -> KnownGaps:
         return FixedGaps(cell.d, int(gap_count(cell.d, cell.get("eta"))))
 
     def share(self, d: Array, eta: Array) -> Array:

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from mcengine.engine.cell import Cell
-from mcengine.engine.gaps.base import Gaps
+from mcengine.engine.gaps.base import KnownGaps
 from mcengine.engine.gaps.independent import IndependentGaps
 from mcengine.engine.mechanisms.base import Mechanism
-from mcengine.engine.populations.base import Population
 
 
 @dataclass(frozen=True)
@@ -16,5 +15,5 @@ class MCAR(Mechanism):
     calibrated = independent = True
     blind = True
 
-    def gaps(self, cell: Cell, population: Population) -> Gaps:
+    def known_gaps(self, cell: Cell) -> KnownGaps:
         return IndependentGaps(cell.d, cell.get("eta"))

@@ -10,10 +10,9 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import AxisOf, Cell
 from mcengine.engine.component import Option
-from mcengine.engine.gaps.base import Gaps
+from mcengine.engine.gaps.base import KnownGaps
 from mcengine.engine.gaps.per_feature import PerFeatureGaps
 from mcengine.engine.mechanisms.base import Mechanism
-from mcengine.engine.populations.base import Population
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class PerFeature(Mechanism):
     name = "per_feature"
     description = "each entry missing independently, at the rate of its feature"
     keys = ()
-    calibrated = featurewise = True
+    calibrated = True
     blind = True
 
     rates: tuple[float, ...] = field(
@@ -32,11 +31,7 @@ class PerFeature(Mechanism):
     def own_eta(self) -> float:
         return float(f"{fsum(self.rates) / len(self.rates):.12g}")
 
-    @property
-    def own_rates(self) -> tuple[float, ...]:
-        return self.rates
-
-    def gaps(self, cell: Cell, population: Population) -> Gaps:
+    def known_gaps(self, cell: Cell) -> KnownGaps:
         return PerFeatureGaps(np.array(self.rates))
 
     def impossible(self, axis: AxisOf) -> Iterator[tuple[Array, str]]:

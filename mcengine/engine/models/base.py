@@ -102,9 +102,13 @@ class Model(Component, ABC):
     def knows_posterior(self, cell: Cell) -> bool:
         if cell.mechanism and cell.mechanism.gives_posterior and not self.extent:
             return True
+        by_evidence = is_entrywise(cell) and self.is_uncorrelated(cell)
+        return self.outline(cell).posterior and (is_ignorable(cell) or by_evidence)
+
+    def is_uncorrelated(self, cell: Cell) -> bool:
+        """Whether it has Gaussian classes with independent coordinates."""
         outline = self.outline(cell)
-        by_evidence = outline.gaussian_classes and outline.independent and is_entrywise(cell)
-        return outline.posterior and (is_ignorable(cell) or by_evidence)
+        return outline.gaussian_classes and outline.independent
 
     def refusal(self, cell: Cell) -> str | None:
         """Why it makes no sense in this cell, which stands for all that differ only in numbers."""

@@ -10,7 +10,6 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import AxisOf, Cell
 from mcengine.engine.covariances import Covariance, covariance_of, covariance_type
-from mcengine.engine.mechanisms.base import is_entrywise
 from mcengine.engine.models.base import Geometry, Model, Outline, Stream
 from mcengine.engine.populations.gaussian import GaussianClasses
 
@@ -38,11 +37,10 @@ class GaussianShape(Model):
     def outline(self, cell: Cell) -> Outline:
         return _outline(cell.get("covariance"))
 
-    def knows_posterior(self, cell: Cell) -> bool:
-        uncorrelated = cell.correlation == 0
+    def is_uncorrelated(self, cell: Cell) -> bool:
         if cell.matrix is not None:
-            uncorrelated = np.count_nonzero(cell.matrix) == len(cell.matrix)
-        return super().knows_posterior(cell) or (uncorrelated and is_entrywise(cell))
+            return bool(np.count_nonzero(cell.matrix) == len(cell.matrix))
+        return cell.correlation == 0 or super().is_uncorrelated(cell)
 
     def impossible(self, axis: AxisOf, measure: str) -> Iterator[tuple[Array, str]]:
         too_far = np.abs(axis("offset")) > 1e6 * axis("sigma")

@@ -1,12 +1,11 @@
 """What the rules of a setting share under blind masks: its patterns, and the Bayes risk."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.gaps.base import BlindGaps, KnownGaps
+from mcengine.engine.gaps.base import KnownGaps
 from mcengine.engine.gaps.independent import IndependentGaps
 from mcengine.engine.integrals.chain import chain_approximation_error
 from mcengine.engine.integrals.exchangeable import exchangeable_approximation_error
@@ -15,14 +14,6 @@ from mcengine.engine.populations.base import GivenPatterns, NormalPopulation
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.measurement import Measurement
-
-
-def formulas_of(setting: Setting) -> tuple[NormalPopulation, BlindGaps] | None:
-    """The population and the masks, if a linear rule's error has a formula on each pattern."""
-    population, gaps = setting.population, setting.gaps
-    if isinstance(population, NormalPopulation) and isinstance(gaps, BlindGaps):
-        return population, gaps
-    return None
 
 
 def every_pattern(setting: Setting) -> tuple[Array, GivenPatterns, Array] | None:
@@ -69,9 +60,6 @@ class BayesRisk:
         }
 
 
-BayesOf = Callable[[Setting], BayesRisk | None]
-
-
 def exact_bayes(setting: Setting) -> BayesRisk | None:
     """Where it is a short sum or one integral."""
     if (complete := setting.population.complete_risk) is None:
@@ -82,36 +70,31 @@ def exact_bayes(setting: Setting) -> BayesRisk | None:
     elif everything := setting.shared(every_pattern):
         masks, given, mass = everything
         risks, partial = np.exp(given.log_bayes), ~masks.all(axis=1)
-    elif entries := setting.independent_entries:
-        risk = _risk_of_the_true_weights(*entries)
-        return BayesRisk(complete, max(risk - complete, 0.0)) if risk >= 0 else None
     else:
-        return None
+        error = _integrated_approximation_error(setting)
+        return BayesRisk(complete, error) if error >= 0 else None
     # Summing differences keeps the approximation error accurate when it is tiny.
     return BayesRisk(complete, float(mass @ (partial * np.maximum(risks - complete, 0))))
 
 
-def integrated_bayes(setting: Setting) -> BayesRisk | None:
-    """Also where independent gaps fall on a Markov chain, or on one common correlation."""
-    classes, gaps = setting.population, setting.gaps
-    if (bayes := setting.shared(exact_bayes)) or not (
-        isinstance(classes, GaussianClasses) and isinstance(gaps, IndependentGaps)
-    ):
-        return bayes
-    covariance, error = classes.covariance, np.nan
+def _integrated_approximation_error(setting: Setting) -> float:
+    """Where independent gaps fall on independent entries, a Markov chain or one correlation."""
+    classes, gaps, error = setting.population, setting.gaps, np.nan
+    if not isinstance(classes, GaussianClasses):
+        return error
+    covariance, prior = classes.covariance, classes.prior
     signal = classes.delta / np.sqrt(covariance.variances)
-    if (r := covariance.common_correlation) is not None:
-        error = exchangeable_approximation_error(signal, r, gaps.eta, classes.prior)
-    if np.isnan(error) and (phi := covariance.chain_correlation) is not None:
-        error = chain_approximation_error(signal, phi, gaps.eta, classes.prior)
-    return BayesRisk(classes.complete_risk, error) if error >= 0 else None
-
-
-def _risk_of_the_true_weights(classes: GaussianClasses, eta: float | Array) -> float:
-    signal = (classes.delta / np.sqrt(classes.covariance.variances))[None]
-    bias = np.array([classes.prior_log_odds])
-    means = np.vstack([signal, -signal]) / 2
-    return float(independent_risk(signal, 0 * signal, bias, means, 1.0, classes.prior, eta)[0])
+    if entries := setting.independent_entries:
+        weights, bias = signal[None], np.array([classes.prior_log_odds])
+        means = np.array([signal, -signal]) / 2
+        (risk,) = independent_risk(weights, 0 * weights, bias, means, 1.0, prior, entries[1])
+        error = float(np.maximum(risk - classes.complete_risk, 0.0))
+    if isinstance(gaps, IndependentGaps) and setting.worth_preparing:
+        if np.isnan(error) and (r := covariance.common_correlation) is not None:
+            error = exchangeable_approximation_error(signal, r, gaps.eta, prior)
+        if np.isnan(error) and (phi := covariance.chain_correlation) is not None:
+            error = chain_approximation_error(signal, phi, gaps.eta, prior)
+    return error
 
 
 def exact_bayes_brier(setting: Setting) -> float | None:

@@ -1,170 +1,165 @@
-"""Risk as an average of the error given the pattern: over all patterns, or over drawn masks."""
+"""The risk of a linear rule as an average of its error given the pattern.
+
+It is a sum over a table's own patterns with one term for all the others, a sum over all patterns,
+or a weighted sample of masks that the rules of a repetition and Bayes share.
+"""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mcengine.engine.arrays import Array
-from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES, KnownGaps
-from mcengine.engine.populations.base import GivenPatterns, NormalPopulation
-from mcengine.engine.risk.bayes import (
-    BayesOf,
-    BayesRisk,
-    every_pattern,
-    exact_bayes,
-    exact_bayes_brier,
-    formulas_of,
-)
+from mcengine.engine.arrays import Array, ratio
+from mcengine.engine.problem import Setting
+from mcengine.engine.risk.bayes import BayesRisk
+from mcengine.engine.risk.blind import blind_law
 from mcengine.engine.risk.fit import Fit, Scored, by_repetition
-from mcengine.engine.risk.measurement import Measurement, standard_error
+from mcengine.engine.risk.mar import mar_law
+from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
+from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.mnar import mnar_law
 from mcengine.engine.rules import LinearRule, PatternTable, TruePosterior
-from mcengine.engine.streams import Purpose
 
 
-def known_bayes(fits: Sequence[Fit], bayes_of: BayesOf = exact_bayes) -> Scored:
-    for fit in fits:
-        if isinstance(fit.rule, TruePosterior) and (bayes := fit.setting.shared(bayes_of)):
-            yield fit, bayes.exact_row(bayes.risk) | {"probability_mse": 0.0}
+def law_of(setting: Setting) -> MaskLaw | None:
+    return setting.shared(blind_law) or setting.shared(mar_law) or setting.shared(mnar_law)
+
+
+def _with_law(fits: Sequence[Fit]) -> Iterator[tuple[Fit, MaskLaw]]:
+    return ((fit, law) for fit in fits if (law := law_of(fit.setting)))
+
+
+def known_bayes(fits: Sequence[Fit]) -> Scored:
+    for fit, law in _with_law([fit for fit in fits if isinstance(fit.rule, TruePosterior)]):
+        if law.bayes:
+            yield fit, law.bayes.exact_row(law.bayes.risk) | {"probability_mse": 0.0}
+
+
+def fitted_patterns(fits: Sequence[Fit]) -> Scored:
+    for fit, law in _with_law(fits):
+        if isinstance(rule := fit.rule, PatternTable) and (own := law.exactly(rule.patterns)):
+            row = _table_row(fit, rule, law, own)
+            if row and row["bayes_risk"] >= 0:
+                yield fit, row
+
+
+def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Measurement | None:
+    """The risk is that of the table's constant score, mended on its own patterns."""
+    d, count = law.population.d, len(rule.patterns)
+    # A constant score errs alike whatever the mask.
+    complete = law.population.given(np.ones((1, d), bool))
+    constant = np.zeros((1, d)), np.array([rule.fallback_score])
+    on_own = np.zeros((count, d)), np.full(count, rule.fallback_score)
+    rest = np.exp(complete.log_error(*constant)[0]) - own.error(*on_own).sum()
+    if (
+        not (risk := float(own.error(rule.weights, rule.biases).sum() + rest))
+        > law.smallest_remainder
+    ):
+        return None
+    # What is not known of Bayes is exact on the own patterns, and sampled on the others.
+    others: list[tuple[Patterns, Array]] = []
+    if not law.bayes or (rule.gives_probability and law.bayes_brier is None):
+        others = [(each, rule.find(each.masks) == count) for each in law.sample(fit)]
+    if law.bayes:
+        row = law.bayes.exact_row(risk)
+    else:
+        lost = own.approx_error.sum() + sum(each.approx_error @ other for each, other in others)
+        floor = law.population.complete_risk
+        row = BayesRisk(floor, min(lost, max(risk - floor, 0.0))).exact_row(risk)
+        row |= {"evaluated_by": "patterns", "mask_spread": law.spread}
+    if rule.gives_probability:
+        if (best := law.bayes_brier) is None:
+            best = floor = complete.bayes_brier[0]
+            for each, counted in [(own, np.ones(count)), *others]:
+                best += (each.bayes_brier - floor * each.mass) @ counted
+        mended = own.brier(rule.weights, rule.biases) - own.brier(*on_own)
+        row["probability_mse"] = complete.brier(*constant)[0] + mended.sum() - best
+    row |= {name: own.mass @ flag for name, flag in rule.flags(rule.patterns).items()}
+    return row | {"fallback_share": max(1 - own.mass.sum(), 0)}
 
 
 def all_patterns(fits: Sequence[Fit]) -> Scored:
-    for fit in fits:
-        rule, shared = fit.rule, fit.setting.shared
-        if not (isinstance(rule, LinearRule) and (everything := shared(every_pattern))):
+    for fit, law in _with_law(fits):
+        if not (isinstance(rule := fit.rule, LinearRule) and (every := law.every) and law.bayes):
             continue
-        (masks, given, mass), bayes = everything, shared(exact_bayes)
-        assert bayes is not None
-        weights, biases = rule.coefficients(masks)
-        row = bayes.exact_row(float(mass @ np.exp(given.log_error(weights, biases))))
-        if rule.gives_probability:
-            row["probability_mse"] = mass @ (given.brier(weights, biases) - given.bayes_brier)
-        yield fit, row | {name: mass @ flag for name, flag in rule.flags(masks).items()}
+        coefficients = rule.coefficients(every.masks)
+        if (risk := float(every.error(*coefficients).sum())) >= 0:
+            row = law.bayes.exact_row(risk)
+            if rule.gives_probability:
+                row["probability_mse"] = np.sum(every.brier(*coefficients) - every.bayes_brier)
+            flags = rule.flags(every.masks)
+            yield fit, row | {name: every.mass @ flag for name, flag in flags.items()}
 
 
-def sampled_masks(fits: Sequence[Fit], bayes_of: BayesOf = exact_bayes) -> Scored:
-    """The rules of a repetition and Bayes share its masks."""
+def sampled_masks(fits: Sequence[Fit]) -> Scored:
     for group in by_repetition(f for f in fits if isinstance(f.rule, LinearRule | TruePosterior)):
-        if not (formulas := formulas_of(group[0].setting)):
+        if not ((law := law_of(group[0].setting)) and law.worth_sampling):
             continue
-        (population, gaps), count = formulas, group[0].problem.cell.get("patterns")
-        if gaps.one_call:
-            gaps = group[0].problem.mask_pool(group[0].setting, group[0].repetition)
-        log_bayes, tallies = [], [_MaskTally(fit, count) for fit in group]
-        for masks in gaps.mask_chunks(group[0].generator(Purpose.MASKS), count):
-            given = population.given(masks)
-            log_bayes.append(given.log_bayes)
-            for tally in tallies:
-                tally.add(masks, given)
-        bayes = group[0].setting.shared(bayes_of)
-        for tally in tallies:
-            yield tally.fit, tally.row(population, bayes, np.concatenate(log_bayes))
+        tallies = {fit: _Tally(fit, law) for fit in group}
+        for patterns in law.sample(group[0]):
+            for tally in tallies.values():
+                tally.add(patterns)
+        rows = {fit: tally.row() for fit, tally in tallies.items()}
+        yield from ((fit, row) for fit, row in rows.items() if row["risk"] >= 0)
 
 
-class _MaskTally:
-    def __init__(self, fit: Fit, count: int) -> None:
-        self.fit, self.count = fit, count
-        self.log_errors: list[Array] = []
-        self.means: dict[str, float] = defaultdict(float)
-        if fit.rule.gives_probability:
-            self.means["probability_mse"] = 0.0
+class _Tally:
+    """A rule's parts on each mask of a sample."""
 
-    def add(self, masks: Array, given: GivenPatterns) -> None:
-        if not isinstance(rule := self.fit.rule, LinearRule):
-            self.log_errors.append(given.log_bayes)
-            return
-        (weights, biases), columns = rule.coefficients(masks), rule.flags(masks)
-        self.log_errors.append(given.log_error(weights, biases))
-        if rule.gives_probability:
-            columns["probability_mse"] = given.brier(weights, biases) - given.bayes_brier
-        for name, values in columns.items():
-            self.means[name] += values.sum() / self.count
+    def __init__(self, fit: Fit, law: MaskLaw) -> None:
+        self.rule, self.law, self.pool = fit.rule, law, np.inf
+        self.parts: dict[str, list[Array]] = defaultdict(list)
 
-    def row(
-        self, population: NormalPopulation, exact: BayesRisk | None, log_bayes: Array
-    ) -> Measurement:
-        log_error = np.concatenate(self.log_errors)
-        error, bayes = np.exp(log_error), np.exp(log_bayes)
-        excess = np.maximum(error - bayes, 0)
+    def add(self, patterns: Patterns) -> None:
+        rule, nothing, self.pool = self.rule, np.zeros(len(patterns.masks)), patterns.pool
+        parts = {"mass": patterns.mass, "drawn": nothing + patterns.drawn, "excess_risk": nothing}
         # An exact Bayes risk leaves only the excess to the masks.
-        noisy = excess if exact else error
-        row = _sampled_row(exact, population, float(bayes.mean()), float(excess.mean()), noisy)
-        return row | self.means | {"mask_spread": np.var(np.maximum(log_error, -1e100), ddof=1)}
+        parts["approx_error"] = nothing if self.law.bayes else patterns.approx_error
+        if rule.gives_probability:
+            parts["probability_mse"] = nothing
+        if isinstance(rule, LinearRule):
+            coefficients = rule.coefficients(patterns.masks)
+            parts["excess_risk"] = (patterns.error(*coefficients) - patterns.bayes_error).clip(0)
+            if rule.gives_probability:
+                parts["probability_mse"] = patterns.brier(*coefficients) - patterns.bayes_brier
+            parts |= {name: patterns.mass * f for name, f in rule.flags(patterns.masks).items()}
+        for name, values in parts.items():
+            self.parts[name].append(values)
+
+    def row(self) -> Measurement:
+        law, parts = self.law, {name: np.concatenate(each) for name, each in self.parts.items()}
+        mass, drawn = parts.pop("mass"), parts.pop("drawn") > 0
+        row: Measurement = {name: float(each.sum()) for name, each in parts.items()}
+        for name in self.rule.flags(np.zeros((0, law.population.d), bool)):
+            row[name] /= max(mass.sum(), 1e-300)
+        bayes = law.bayes or BayesRisk(law.population.complete_risk, row["approx_error"])
+        excess, lost = parts["excess_risk"], parts["approx_error"]
+        return row | {
+            "risk": bayes.risk + row["excess_risk"],
+            "bayes_risk": bayes.risk,
+            "complete_risk": bayes.complete,
+            "approx_error": bayes.approx_error,
+            "evaluated_by": "patterns",
+            "risk_se": _standard_error(excess + lost, mass, drawn, self.pool),
+            "mask_spread": max(_spread(excess, drawn), _spread(lost, drawn), law.spread),
+        }
 
 
-def _sampled_row(
-    bayes: BayesRisk | None,
-    population: NormalPopulation,
-    bayes_risk: float,
-    excess: float,
-    noisy: Array,
-) -> Measurement:
-    complete = population.complete_risk
-    if bayes:
-        bayes_risk, approx_error = bayes.risk, bayes.approx_error
-    else:
-        approx_error = max(bayes_risk - complete, 0.0)
-    return {
-        "risk": bayes_risk + excess,
-        "bayes_risk": bayes_risk,
-        "complete_risk": complete,
-        "excess_risk": excess,
-        "approx_error": approx_error,
-        "evaluated_by": "patterns",
-        "risk_se": standard_error(noisy),
-    }
+def _standard_error(parts: Array, mass: Array, drawn: Array, pool: float) -> float:
+    """Of the sum of the parts: the noise of the draws, and that of the pool they come from."""
+    if not (total := float(parts.sum())) > 0:
+        return 0.0
+    shares, count = parts / total, int(drawn.sum())
+    # Neighbouring strata differ by little more than their noise.
+    variance = np.sum(np.diff(shares[drawn]) ** 2) * count / (2 * max(count - 1, 1))
+    if np.isfinite(pool):
+        variance += max(ratio(shares**2, mass).sum() - 1, 0) / pool
+    return total * float(np.sqrt(variance))
 
 
-def fitted_patterns(fits: Sequence[Fit], bayes_of: BayesOf = exact_bayes) -> Scored:
-    """A sum over a table's own patterns and one term for all others: the risk is exact."""
-    for fit in fits:
-        population, gaps = fit.setting.population, fit.setting.gaps
-        if (
-            isinstance(fit.rule, PatternTable)
-            and isinstance(population, NormalPopulation)
-            and isinstance(gaps, KnownGaps)
-        ):
-            yield fit, _table_row(fit, fit.rule, population, gaps, fit.setting.shared(bayes_of))
-
-
-def _table_row(
-    fit: Fit,
-    rule: PatternTable,
-    population: NormalPopulation,
-    gaps: KnownGaps,
-    bayes: BayesRisk | None,
-) -> Measurement:
-    masks = np.vstack([rule.patterns, np.zeros(gaps.d, bool)])
-    weights = np.vstack([rule.weights, np.zeros(gaps.d)])
-    biases = np.append(rule.biases, rule.fallback_score)
-    fitted = np.exp(gaps.log_probability(rule.patterns))
-    mass, given = np.append(fitted, max(1 - fitted.sum(), 0)), population.given(masks)
-    risk = float(mass @ np.exp(given.log_error(weights, biases)))
-    bayes_brier = fit.setting.shared(exact_bayes_brier)
-    if bayes_brier is None:
-        others = population.given(_unfitted_masks(fit, rule, gaps))
-        bayes_brier = fitted @ given.bayes_brier[:-1] + mass[-1] * others.bayes_brier.mean()
-    if bayes:
-        row = bayes.exact_row(risk)
-    else:
-        best = fitted @ np.exp(given.log_bayes[:-1]) + mass[-1] * np.exp(others.log_bayes).mean()
-        row = _sampled_row(None, population, min(best, risk), max(risk - best, 0.0), np.zeros(2))
-        row["mask_spread"] = 0.0
-    if rule.gives_probability:
-        row["probability_mse"] = mass @ given.brier(weights, biases) - bayes_brier
-    if rule.unconverged is not None:
-        row["unconverged_share"] = fitted @ rule.unconverged
-    return row | {"fallback_share": mass[-1]}
-
-
-def _unfitted_masks(fit: Fit, rule: PatternTable, gaps: KnownGaps) -> Array:
-    """Masks drawn among those without a fit."""
-    rng = fit.generator(Purpose.MASKS)
-    count = min(fit.problem.cell.get("patterns"), max(2, 16 * MASK_CHUNK_ENTRIES // gaps.d))
-    # After this many misses, those patterns weigh too little for the choice to matter.
-    for _ in range(1000):
-        masks = gaps.masks(rng, count)
-        if (unfitted := rule.find(masks) == len(rule.patterns)).any():
-            chosen: Array = masks[unfitted]
-            return chosen
-    return masks
+def _spread(parts: Array, drawn: Array) -> float:
+    """log(E f²/(E f)²) of the drawn masks' estimates f of the sum."""
+    if not ((total := parts.sum()) > 0 and (count := drawn.sum())):
+        return 0.0
+    shares = (parts[drawn] + parts[~drawn].sum() / count) / total
+    return max(float(np.log(count * (shares @ shares))), 0.0)

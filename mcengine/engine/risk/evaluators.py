@@ -1,11 +1,13 @@
 """The ways to score a rule, best first.
 
 Each looks at the population, the law of the masks and the rule, and either scores the rule or
-passes. None asks which model, mechanism or method made them. The test set takes anything.
+passes. None asks which model, mechanism or method made them. An evaluator also passes where it
+would cost far more than a test set, unless the grid asks for `integrate`. The test set takes
+anything.
 """
 
 from collections.abc import Sequence
-from functools import partial
+from math import isnan
 
 from mcengine.engine.risk import (
     by_pattern,
@@ -15,51 +17,31 @@ from mcengine.engine.risk import (
     probing,
     sampled_rows,
     separability,
-    weighted,
 )
-from mcengine.engine.risk.bayes import integrated_bayes
-from mcengine.engine.risk.fit import Evaluator, Fit
+from mcengine.engine.risk.fit import Evaluator, Fit, Scored
 from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.rules import LinearRule
 
-# These score the same rules as those of `auto`, but may move a row within its sampling error. So
-# they cannot join `auto`, whose stored rows must come out the same in every release.
-_INTEGRALS: tuple[Evaluator, ...] = (
+# The values of the grid's `evaluation`.
+EVALUATIONS = ("auto", "integrate", "test_set")
+
+
+def _probed(fits: Sequence[Fit]) -> Scored:
+    return probing.probed(fits, lambda fit: _first_to_score([fit], _EVALUATORS[:-1]).get(fit))
+
+
+_EVALUATORS: tuple[Evaluator, ...] = (
     by_transform.independent_entries,
-    partial(by_pattern.known_bayes, bayes_of=integrated_bayes),
-    by_pattern.all_patterns,
+    by_pattern.known_bayes,
     mnar.fixed_weights,
-    weighted.weighted_patterns,
-    partial(by_pattern.fitted_patterns, bayes_of=integrated_bayes),
-    partial(by_pattern.sampled_masks, bayes_of=integrated_bayes),
+    by_pattern.fitted_patterns,
+    by_pattern.all_patterns,
+    by_pattern.sampled_masks,
     mixtures.own_patterns,
+    separability.disjoint_balls,
+    _probed,
+    sampled_rows.on_test_set,
 )
-
-
-def _by_integrals(fit: Fit) -> Measurement | None:
-    return _first_to_score([fit], _INTEGRALS).get(fit)
-
-
-# By the value of the grid's `evaluation`.
-EVALUATIONS: dict[str, tuple[Evaluator, ...]] = {
-    "auto": (
-        by_transform.independent_entries,
-        by_pattern.known_bayes,
-        by_pattern.all_patterns,
-        by_pattern.fitted_patterns,
-        by_pattern.sampled_masks,
-        mixtures.own_patterns,
-        separability.disjoint_balls,
-        sampled_rows.on_test_set,
-    ),
-    "integrate": (
-        *_INTEGRALS,
-        partial(probing.probed, score=_by_integrals),
-        separability.disjoint_balls,
-        sampled_rows.on_test_set,
-    ),
-    "test_set": (sampled_rows.on_test_set,),
-}
 
 
 def _first_to_score(fits: Sequence[Fit], evaluators: Sequence[Evaluator]) -> dict[Fit, Measurement]:
@@ -73,11 +55,14 @@ def _first_to_score(fits: Sequence[Fit], evaluators: Sequence[Evaluator]) -> dic
 
 
 def evaluate(fits: Sequence[Fit], evaluation: str) -> dict[Fit, Measurement]:
-    rows = _first_to_score(fits, EVALUATIONS[evaluation])
+    rows = _first_to_score(fits, _EVALUATORS[-1:] if evaluation == "test_set" else _EVALUATORS)
     for fit, row in rows.items():
         if not row.get("risk", 0) >= 0:
             raise ArithmeticError("the risk is not a number")
-        if isinstance(fit.rule, LinearRule) and not fit.rule.scores_are_linear:
-            sampled_rows.remeasure_probability(fit, row)
+        if "probability_mse" in row and row["evaluated_by"] != "test_set":
+            # The formulas take the probability for sigmoid(score), and give NaN where they fail.
+            other_link = isinstance(fit.rule, LinearRule) and not fit.rule.scores_are_linear
+            if other_link or isnan(row["probability_mse"]):
+                row["probability_mse"] = sampled_rows.probability_mse(fit)
         row.update(fit.rule.facts)
     return rows

@@ -32,6 +32,10 @@ class Fit:
     def generator(self, purpose: Purpose) -> np.random.Generator:
         return self.problem.generator(self.repetition, purpose)
 
+    def mask_draws(self) -> tuple[np.random.Generator, int]:
+        """The stream and the number of the repetition's masks, the same for all its rules."""
+        return self.generator(Purpose.MASKS), self.problem.cell.get("patterns")
+
     def test_chunks(self) -> Iterator[Sample]:
         """The repetition's test set, which is the same for all its rules."""
         return self.problem.test_chunks(self.setting, self.repetition)

@@ -7,18 +7,24 @@ from functools import cached_property
 import numpy as np
 
 from mcengine.engine.arrays import CLASS_SIGNS, Array, slices
-from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES, MOST_ENUMERATED
+from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES
 from mcengine.engine.gaps.logit import GapsBySum
 from mcengine.engine.integrals.mar import Loss, Scores, SumLaw, brier_loss, error_loss
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.bayes import BayesRisk
+from mcengine.engine.risk.fit import Fit
 from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
 
 
+def largest_summed(any_cost: bool) -> int:
+    """The largest d at which all patterns are summed. At 10 they cost as much as a test set."""
+    return 16 if any_cost else 10
+
+
 class _SumPatterns(Patterns):
-    law: "UnderSum"
+    law: "MARLaw"
 
     @abstractmethod
     def _expected(self, loss: Loss, scores: Scores) -> Array: ...
@@ -50,7 +56,7 @@ class _SumPatterns(Patterns):
 
 
 class _Integrated(_SumPatterns):
-    def __init__(self, law: "UnderSum", masks: Array) -> None:
+    def __init__(self, law: "MARLaw", masks: Array) -> None:
         # A rule that was trained under other gaps may have patterns that never occur here.
         self.possible = masks[:, law.always].all(axis=1)
         self.law, self.masks, self.gaps = law, masks, (~masks[:, ~law.always]).sum(axis=1)
@@ -63,7 +69,7 @@ class _Integrated(_SumPatterns):
 class _Drawn(_SumPatterns):
     """Each mask comes with the value of the sum that it was drawn at."""
 
-    def __init__(self, law: "UnderSum", masks: Array, u: Array, weights: Array) -> None:
+    def __init__(self, law: "MARLaw", masks: Array, u: Array, weights: Array) -> None:
         self.law, self.masks, self.u, self.weights = law, masks, u, weights
         self.mass = weights.sum(axis=1)
 
@@ -72,10 +78,11 @@ class _Drawn(_SumPatterns):
         return parts
 
 
-class UnderSum(MaskLaw):
+class MARLaw(MaskLaw):
     population: GaussianClasses
 
-    def __init__(self, classes: GaussianClasses, gaps: GapsBySum) -> None:
+    def __init__(self, setting: Setting, classes: GaussianClasses, gaps: GapsBySum) -> None:
+        self.any_cost, self.worth_preparing = setting.any_cost, setting.worth_preparing
         self.population, self.always = classes, np.arange(gaps.d) < gaps.always
         with_sum = classes.covariance.times(1.0 * self.always[None])[0]
         spread, link = np.sqrt(with_sum @ self.always), gaps.link
@@ -89,9 +96,16 @@ class UnderSum(MaskLaw):
             floor=classes.complete_risk,
         )
         self.complete_scores = self.bayes_scores(np.ones((1, gaps.d), bool))
-        if every := self.every:
-            self.bayes = BayesRisk(classes.complete_risk, float(every.approx_error.sum()))
-            self.bayes_brier = float(every.bayes_brier.sum())
+
+    @cached_property
+    def bayes(self) -> BayesRisk | None:
+        if not (every := self._for_bayes):
+            return None
+        return BayesRisk(self.population.complete_risk, float(every.approx_error.sum()))
+
+    @cached_property
+    def bayes_brier(self) -> float | None:
+        return float(self._for_bayes.bayes_brier.sum()) if self._for_bayes else None
 
     def scores(self, weights: Array, biases: Array) -> Scores:
         classes = self.population
@@ -105,9 +119,15 @@ class UnderSum(MaskLaw):
         margins = squared[:, None] / 2 + CLASS_SIGNS * classes.prior_log_odds
         return Scores(margins, squared, weights @ self._with_u)
 
-    @cached_property
+    @property
     def every(self) -> Patterns | None:
-        if self.sums.free >= MOST_ENUMERATED.bit_length():
+        few = self.population.d <= largest_summed(self.any_cost)
+        return self._for_bayes if few else None
+
+    @cached_property
+    def _for_bayes(self) -> Patterns | None:
+        """All patterns. The Bayes risk is summed once for all repetitions, so it affords more."""
+        if self.population.d > largest_summed(self.worth_preparing):
             return None
         masks = np.ones((1 << self.sums.free, len(self.always)), bool)
         masks[:, ~self.always] = all_masks(self.sums.free)
@@ -121,7 +141,8 @@ class UnderSum(MaskLaw):
         least = self.bayes_scores(self.always[None]).variance[0]
         return self.sums.proposal(least, self.population.squared_distance)
 
-    def sample(self, rng: np.random.Generator, count: int) -> Iterator[Patterns]:
+    def sample(self, fit: Fit) -> Iterator[Patterns]:
+        rng, count = fit.mask_draws()
         u, weights = self.sums.draw(rng, count, *self._proposal)
         for part in slices(count, len(self.always), MASK_CHUNK_ENTRIES):
             rates = self.sums.gap_rate(u[part])[:, None]
@@ -129,8 +150,8 @@ class UnderSum(MaskLaw):
             yield _Drawn(self, masks, u[part], weights[part])
 
 
-def sum_law(setting: Setting) -> UnderSum | None:
+def mar_law(setting: Setting) -> MARLaw | None:
     classes, gaps = setting.population, setting.gaps
     if isinstance(classes, GaussianClasses) and isinstance(gaps, GapsBySum):
-        return UnderSum(classes, gaps)
+        return MARLaw(setting, classes, gaps)
     return None

@@ -1,4 +1,4 @@
-"""What a law of masks offers when it needs more than plain draws: patterns with weights.
+"""What a law of masks offers to the evaluators: patterns with weights.
 
 A pattern's part of a mean is its value times its weight. The weight is its probability in a sum
 over all patterns, and an importance weight over the sample size in a sample.
@@ -12,6 +12,7 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.populations.base import NormalPopulation
 from mcengine.engine.risk.bayes import BayesRisk
+from mcengine.engine.risk.fit import Fit
 
 
 class Patterns(ABC):
@@ -19,6 +20,10 @@ class Patterns(ABC):
 
     masks: Array
     mass: Array
+    # In a sample, these are drawn. The others are added with their own probability.
+    drawn: bool = True
+    # If the weights are shares of a random pool of masks, its size.
+    pool: float = np.inf
 
     @abstractmethod
     def error(self, weights: Array, biases: Array) -> Array: ...
@@ -42,23 +47,31 @@ class Patterns(ABC):
 
 class MaskLaw(ABC):
     population: NormalPopulation
-    # The Bayes rule's risk and Brier score, where they are exact.
-    bayes: BayesRisk | None = None
-    bayes_brier: float | None = None
-    # A pattern that the samples leave out, and that is added exactly.
-    unsampled: Patterns | None = None
+    # Whether a sample of masks is better than a test set of the same cost.
+    worth_sampling: bool = True
+    # Below this risk, what some patterns leave to all the others has too few digits.
+    smallest_remainder: float = 1e-6
     # What is known of `mask_spread` beyond a repetition's own masks.
     spread: float = 0.0
 
     @property
+    @abstractmethod
+    def bayes(self) -> BayesRisk | None:
+        """Where it is exact."""
+
+    @property
+    @abstractmethod
+    def bayes_brier(self) -> float | None: ...
+
+    @property
+    @abstractmethod
     def every(self) -> Patterns | None:
         """All patterns, if they are few."""
-        return None
 
     @abstractmethod
     def exactly(self, masks: Array) -> Patterns | None:
-        """These patterns with their probabilities, if those can be integrated."""
+        """These patterns with their probabilities, if those are known and worth their cost."""
 
     @abstractmethod
-    def sample(self, rng: np.random.Generator, count: int) -> Iterator[Patterns]:
-        """Chunks of `count` masks in all, in the order of their strata."""
+    def sample(self, fit: Fit) -> Iterator[Patterns]:
+        """The masks of the fit's repetition, in chunks and in the order of their strata."""

@@ -18,14 +18,19 @@ from mcengine.engine.risk.fit import Fit, Scored, grouped
 from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
 from mcengine.engine.rules import Discriminant, FixedWeights, Rule
 
-# Each pattern costs a contour integral, so fewer are summed than under blind gaps.
-_MOST_SUMMED_COORDINATES = 10
+# From this d on, a test set costs more than the integrals of a sample of masks.
+SMALLEST_SAMPLED = 200
+
+
+def largest_summed(any_cost: bool) -> int:
+    """The largest d at which all patterns are summed. Each costs a contour integral."""
+    return 10 if any_cost else 4
 
 
 class _GivenMasks(Patterns):
     """`shares` (P, 2) are the weights of each mask in each class."""
 
-    def __init__(self, law: "UnderOwnValue", masks: Array, shares: Array) -> None:
+    def __init__(self, law: "MNARLaw", masks: Array, shares: Array) -> None:
         self.law, self.masks, self.shares, self.mass = law, masks, shares, shares.sum(axis=1)
 
     def _expected(self, weights: Array, biases: Array, brier: bool) -> Array:
@@ -61,22 +66,32 @@ class _GivenMasks(Patterns):
         return lost
 
 
-class UnderOwnValue(MaskLaw):
+class MNARLaw(MaskLaw):
     population: GaussianClasses
 
-    def __init__(self, classes: GaussianClasses, selection: Selection) -> None:
-        self.population, self.selection = classes, selection
+    def __init__(self, classes: GaussianClasses, selection: Selection, any_cost: bool) -> None:
+        self.population, self.selection, self.any_cost = classes, selection, any_cost
+        self.worth_sampling = any_cost or classes.d >= SMALLEST_SAMPLED
         self.spreads = np.sqrt(classes.covariance.variances)
         self.half_gaps = CLASS_SIGNS[:, None] * classes.delta / 2
         self.shares = np.array([classes.prior, 1 - classes.prior])
         # A gap adds the log ratio of its chances in the two classes to the Bayes score.
         self.evidence = selection.log_missing[0] - selection.log_missing[1]
-        weights, bias = classes.bayes_weights[None], classes.prior_log_odds + self.evidence.sum()
-        best = weights, -self.evidence * (weights != 0), np.array([bias])
-        (risk,), (brier,) = self.of_sums(*best, brier=False), self.of_sums(*best, brier=True)
-        if risk >= 0:
-            self.bayes = BayesRisk(classes.complete_risk, max(risk - classes.complete_risk, 0.0))
-        self.bayes_brier = float(brier) if brier >= 0 else None
+
+    def _of_bayes(self, brier: bool) -> float | None:
+        weights = self.population.bayes_weights[None]
+        bias = np.array([self.population.prior_log_odds + self.evidence.sum()])
+        (loss,) = self.of_sums(weights, -self.evidence * (weights != 0), bias, brier)
+        return float(loss) if loss >= 0 else None
+
+    @cached_property
+    def bayes(self) -> BayesRisk | None:
+        risk, complete = self._of_bayes(brier=False), self.population.complete_risk
+        return None if risk is None else BayesRisk(complete, max(risk - complete, 0.0))
+
+    @cached_property
+    def bayes_brier(self) -> float | None:
+        return self._of_bayes(brier=True)
 
     def of_sums(self, weights: Array, offsets: Array, biases: Array, brier: bool) -> Array:
         """Of R rules biases + Σ_seen (offsets + weights·(x − the classes' centre))."""
@@ -91,15 +106,18 @@ class UnderOwnValue(MaskLaw):
         log_joint: Array = np.log(self.shares) + masks @ seen.T + ~masks @ missing.T
         return log_joint
 
-    def exactly(self, masks: Array) -> Patterns:
+    def exactly(self, masks: Array) -> Patterns | None:
+        if not self.any_cost and len(masks) > 1 << largest_summed(False):
+            return None
         return _GivenMasks(self, masks, np.exp(self._log_joint(masks)))
 
     @cached_property
     def every(self) -> Patterns | None:
         d = self.population.d
-        return self.exactly(all_masks(d)) if d <= _MOST_SUMMED_COORDINATES else None
+        return self.exactly(all_masks(d)) if d <= largest_summed(self.any_cost) else None
 
-    def sample(self, rng: np.random.Generator, count: int) -> Iterator[Patterns]:
+    def sample(self, fit: Fit) -> Iterator[Patterns]:
+        rng, count = fit.mask_draws()
         negative = (np.arange(count) + rng.random(count)) / count >= self.shares[0]
         for part in slices(count, self.population.d, MASK_CHUNK_ENTRIES):
             rates = np.exp(self.selection.log_missing)[negative[part].astype(int)]
@@ -108,7 +126,7 @@ class UnderOwnValue(MaskLaw):
             yield _GivenMasks(self, masks, np.exp(log_joint - log_total) / count)
 
 
-def own_value_law(setting: Setting) -> UnderOwnValue | None:
+def mnar_law(setting: Setting) -> MNARLaw | None:
     classes, gaps = setting.population, setting.gaps
     if not (isinstance(classes, GaussianClasses) and isinstance(gaps, GapsByOwnValue)):
         return None
@@ -117,7 +135,7 @@ def own_value_law(setting: Setting) -> UnderOwnValue | None:
     if classes.covariance.chain_correlation != 0 or np.abs(slopes).max() > STEEPEST:
         return None
     intercepts = link.intercept + link.slope * (classes.means - link.centre)
-    return UnderOwnValue(classes, Selection.of(intercepts, slopes))
+    return MNARLaw(classes, Selection.of(intercepts, slopes), setting.any_cost)
 
 
 def _as_fixed_weights(rule: Rule) -> FixedWeights | None:
@@ -129,7 +147,7 @@ def _as_fixed_weights(rule: Rule) -> FixedWeights | None:
 def fixed_weights(fits: Sequence[Fit]) -> Scored:
     """One integral over all patterns at once, at any d."""
     for batch in grouped(fits, lambda fit: (fit.method, fit.setting)):
-        law = batch[0].setting.shared(own_value_law)
+        law = batch[0].setting.shared(mnar_law)
         if not (law and law.bayes):
             continue
         rules = {fit: rule for fit in batch if (rule := _as_fixed_weights(fit.rule))}
@@ -143,5 +161,5 @@ def fixed_weights(fits: Sequence[Fit]) -> Scored:
             errors = law.of_sums(*arrays, brier=True) - law.bayes_brier
         for fit, risk, error in zip(rules, risks.tolist(), errors.tolist(), strict=True):
             if risk >= 0:
-                known = fit.rule.gives_probability and not np.isnan(error)
-                yield fit, law.bayes.exact_row(risk) | ({"probability_mse": error} if known else {})
+                of_probability = {"probability_mse": error} if fit.rule.gives_probability else {}
+                yield fit, law.bayes.exact_row(risk) | of_probability

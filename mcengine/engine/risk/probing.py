@@ -17,12 +17,10 @@ from mcengine.engine.arrays import Array, ratio, row_dot, slices
 from mcengine.engine.gaps.base import MOST_ENUMERATED
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.populations.base import concatenate
-from mcengine.engine.problem import Setting
-from mcengine.engine.risk.bayes import formulas_of
+from mcengine.engine.risk.by_pattern import all_patterns, law_of, sampled_masks
 from mcengine.engine.risk.fit import Fit, Scored
 from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.risk.mixtures import mixture_formulas
-from mcengine.engine.risk.weighted import law_of
 from mcengine.engine.rules import FixedWeights, LinearRule
 from mcengine.engine.streams import Purpose
 from mcengine.engine.training import draw_training
@@ -30,7 +28,7 @@ from mcengine.engine.training import draw_training
 _CHECKED_ROWS = 256
 _UNUSUAL_MASKS = 64
 _TOLERANCE = 1e-9
-# Up to this d, all patterns may be summed. That is worth more rows than a test set has.
+# Up to this d, all patterns may be summed. At any cost, that is worth more rows than a test set.
 _FEW_COORDINATES = 16
 _ROWS_FOR_EXACTNESS = 64_000
 _ENTRIES_PER_CALL = 1 << 19
@@ -50,7 +48,8 @@ class _Probe:
         self.centre = ratio(rows.x.sum(axis=0), counts)
         spread = np.sqrt(ratio(((rows.x - self.centre) ** 2 * rows.observed).sum(axis=0), counts))
         self.step = np.where(spread > 0, spread, np.maximum(np.abs(self.centre), 1))
-        self.gives_probability = fit.rule.gives_probability
+        # Whether it gave probabilities at all, and whether all were the sigmoid of its score.
+        self.gives_probability, self.logistic = False, True
 
     def scores(self, x: Array, observed: Array) -> Array:
         try:
@@ -92,9 +91,9 @@ class _Probe:
         clear = (np.abs(expected) > allowed) | ~weights.any(axis=1)
         if (np.sign(labels) != np.sign(expected))[clear].any():
             raise _NotAffine
-        self.gives_probability &= probability is not None and bool(
-            (np.abs(probability - expit(expected)) <= allowed + 1e-12).all()
-        )
+        if probability is not None:
+            self.gives_probability = True
+            self.logistic &= bool((np.abs(probability - expit(expected)) <= allowed + 1e-12).all())
 
     def challenge(self, masks: Array, weights: Array, biases: Array, copies: int = 1) -> None:
         """Confirms on random rows, and on each side of the boundary, where a threshold shows."""
@@ -112,7 +111,9 @@ class _Probe:
         ends = self.rows.x[:16], self.random_rows(masks)
         x = np.vstack([*ends, (ends[0] + ends[1]) / 2])
         first, second, middle = self.scores(x, np.tile(masks, (3, 1))).reshape(3, -1)
-        if not np.abs(first + second - 2 * middle).max() <= 1e-6 * np.abs([first, second]).max():
+        size = np.abs([first, second]).max()
+        # The formulas square the weights, and a tie must stay far below them.
+        if not (1e-50 < size < 1e50 and np.abs(first + second - 2 * middle).max() <= 1e-6 * size):
             raise _NotAffine
 
     def at_centre(self, masks: Array) -> Array:
@@ -175,7 +176,8 @@ class _ProbedPatterns(LinearRule):
 def _stand_in(fit: Fit, probe: _Probe) -> LinearRule:
     """The cheapest linear rule that may be the classifier. Probing must beat a test set."""
     cell, d = fit.problem.cell, len(probe.centre)
-    budget = max(cell.get("n_test"), _ROWS_FOR_EXACTNESS if d <= _FEW_COORDINATES else 0)
+    may_sum = fit.setting.any_cost and d <= _FEW_COORDINATES
+    budget = max(cell.get("n_test"), _ROWS_FOR_EXACTNESS if may_sum else 0)
     probe.check_midpoints()
     if 2 * d <= budget:
         with suppress(_NotAffine):
@@ -193,20 +195,27 @@ def _stand_in(fit: Fit, probe: _Probe) -> LinearRule:
     return _ProbedPatterns(probe, budget)
 
 
-def _has_formulas(setting: Setting) -> bool:
-    return bool(formulas_of(setting) or law_of(setting) or setting.shared(mixture_formulas))
-
-
 def probed(fits: Sequence[Fit], score: Callable[[Fit], Measurement | None]) -> Scored:
     """`score` takes the linear rule that stands in for a classifier."""
     for fit in fits:
-        if isinstance(fit.rule, LinearRule) or not _has_formulas(fit.setting):
+        if isinstance(fit.rule, LinearRule) or not fit.rule.ranks:
+            continue
+        if not (law_of(fit.setting) or fit.setting.shared(mixture_formulas)):
             continue
         probe, row = _Probe(fit), None
-        with suppress(_NotAffine):
-            row = score(replace(fit, rule=_stand_in(fit, probe)))
+        with suppress(_NotAffine), fit.rule.muted():
+            row = score(linear := replace(fit, rule=_stand_in(fit, probe)))
         fit.rule.rewind()
         if row:
-            if not probe.gives_probability:
-                row.pop("probability_mse", None)
+            error = row.pop("probability_mse", None)
+            if probe.gives_probability and not probe.logistic:
+                row["probability_mse"] = np.nan
+            elif probe.gives_probability:
+                row["probability_mse"] = _probability_mse(linear) if error is None else error
             yield fit, row
+
+
+def _probability_mse(fit: Fit) -> float:
+    """The O(d) integral gives the risk alone, so this comes from the patterns."""
+    rows = (row for way in (all_patterns, sampled_masks) for _, row in way([fit]))
+    return float(next(rows, {}).get("probability_mse", np.nan))

@@ -34,10 +34,15 @@ class _Tally:
         self.sums: dict[str, float] = defaultdict(float)
         # The count, mean and standard error of each batch of errors.
         self.batches: list[tuple[int, float, float]] = []
+        # The errors of the even rows less those of the odd ones, and the rows that took part.
+        self.contrast, self.paired = 0.0, 0
 
     def add(self, errors: Array, **columns: Array) -> None:
         spread = standard_error(errors) if len(errors) > 1 else 0.0
         self.batches.append((len(errors), float(errors.mean()), spread))
+        paired = len(errors) // 2 * 2
+        self.contrast += float(errors[:paired:2].sum() - errors[1:paired:2].sum())
+        self.paired += paired
         for name, values in columns.items():
             self.sums[name] += float(values.sum())
 
@@ -50,6 +55,9 @@ class _Tally:
         between = ((means - risk) / scale) ** 2 @ counts
         risk_se = scale * np.sqrt((within + between) / (total * (total - 1)))
         row: Measurement = {name: value / total for name, value in self.sums.items()}
+        if self.paired:
+            # No column of the risk's row: a real table stores it as `Metric.half_gap` is stored.
+            row["half_gap"] = self.contrast / np.sqrt(self.paired * total)
         return row | {"risk": risk, "risk_se": risk_se, "evaluated_by": "test_set"}
 
 
@@ -58,10 +66,9 @@ def on_test_set(fits: Sequence[Fit]) -> Scored:
         yield from zip(group, _score_together(group), strict=True)
 
 
-def remeasure_probability(fit: Fit, row: Measurement) -> None:
-    """Replaces a formula's `probability_mse`, which takes the probability for sigmoid(score)."""
-    if row["evaluated_by"] != "test_set" and row.pop("probability_mse", None) is not None:
-        row.update({k: v for k, v in _score_together([fit])[0].items() if k == "probability_mse"})
+def probability_mse(fit: Fit) -> float | None:
+    """For a rule whose risk has a formula, and whose probabilities have none."""
+    return _score_together([fit])[0].get("probability_mse")
 
 
 def _score_together(fits: Sequence[Fit]) -> list[Measurement]:

@@ -10,7 +10,6 @@ from mcengine.engine.gaps.base import BlindGaps, KnownGaps
 from mcengine.engine.populations.balls import TwoBalls
 from mcengine.engine.risk.fit import Fit, Scored
 from mcengine.engine.rules import DisjointBalls
-from mcengine.engine.streams import Purpose
 
 
 # The balls change with each repetition, and the masks' law does not.
@@ -39,9 +38,9 @@ def disjoint_balls(fits: Sequence[Fit]) -> Scored:
         elif every := _every_mask(gaps):
             share = every[1] @ (every[0] @ terms > 1)
         else:
-            count = fit.problem.cell.get("patterns")
+            rng, count = fit.mask_draws()
             if gaps.one_call:
                 gaps = fit.problem.mask_pool(fit.setting, fit.repetition)
-            chunks = gaps.mask_chunks(fit.generator(Purpose.MASKS), count)
+            chunks = gaps.mask_chunks(rng, count)
             share, way = sum(np.sum(masks @ terms > 1) for masks in chunks) / count, "patterns"
         yield fit, {"separable": share, "evaluated_by": way}

@@ -9,19 +9,21 @@ import numpy as np
 
 from mcengine.engine.arrays import SMALLEST_RISK, Array
 from mcengine.engine.mechanisms.base import Mechanism
+from mcengine.engine.problem import masks_in_pool
+from mcengine.engine.risk.prediction import has_exact_bayes_risk
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import EXACT, PATTERNS, TEST_SET
 from mcengine.reports.analysis.intervals import Estimate
 
-_WIDEST_SPREAD = 3.0
-_WIDEST_WEIGHTED_SPREAD = 2.3
+_WIDEST_SPREAD = 2.3
+_WIDEST_IMPLIED = 3.0
 _FEWEST_EVENTS = 10
 
 
 def implied_spread(risk: Array, coordinates: Array, eta: Array) -> Array:
     """log(E e²/(E e)²), if each further gap multiplies the error e by one factor, up to ½.
 
-    For a log-normal error this is `mask_spread`. Unlike that, it knows of masks never drawn.
+    Unlike `mask_spread`, it knows of masks never drawn.
     """
     step = -np.log(np.clip(2 * risk, SMALLEST_RISK, 1)) / (coordinates * (1 - eta))
     once, twice = (np.logaddexp(np.log1p(-eta), np.log(eta) + k * step) for k in (1, 2))
@@ -64,59 +66,42 @@ def _rare_errors(risk: Estimate, test_rows: Array) -> Array:
     return rare
 
 
-def _unmet_share(experiment: Experiment, masks: Array) -> Array:
-    """The chance that a feature with a rate of its own does what it hardly did in these masks."""
-    share, start = np.zeros(masks.shape), 0
-    for product, size in zip(experiment.cells.products, experiment.cells.sizes, strict=True):
-        cells, mechanism = slice(start, start := start + size), product.tested_mechanism
-        if mechanism and (rates := np.array(mechanism.own_rates)).size:
-            rare = np.sort(np.minimum(rates, 1 - rates))
-            count = rare.searchsorted(_FEWEST_EVENTS / np.maximum(masks[cells], 1))
-            share[cells] = np.append(0, rare.cumsum())[count]
-    return share
-
-
 def _rare_masks(
     experiment: Experiment, estimates: dict[str, Estimate], sampled: Array
 ) -> tuple[Array, Array]:
-    """For the rule's risk, and for the Bayes risk."""
-    cells = experiment.cells
+    """For the rule's risk, and for the Bayes risk.
+
+    Under a known blind law the sample goes looking for rare masks, and its spread tells how well
+    that went. A pool misses what is rarer than one in its size, and other laws are not tilted.
+    """
+    cells, count = experiment.cells, estimates["risk"].count
     d, s, patterns = (cells.numbers(key)[:, None] for key in ("d", "s", "patterns"))
-    eta = cells.calibrated_eta[:, None]
-    coordinates = np.where(np.isnan(s), d, s)
+    eta, coordinates = cells.calibrated_eta[:, None], np.where(np.isnan(s), d, s)
 
     def where(test: Callable[[Mechanism], bool]) -> Array:
         met = cells.by_product(lambda each: bool((m := each.tested_mechanism) and test(m)))
         return met[:, None]
 
-    independent, looks_at_x = (
-        where(lambda each: each.independent),
-        where(lambda each: not each.blind),
-    )
-    integrated = cells.by_product(lambda each: each.corner().scoring == "integrate")[:, None]
-    uneven = where(lambda each: each.featurewise)
-    # Tilted masks go looking for the rare ones, and their spread tells how well that went.
-    tilted = integrated & (independent | uneven)
-    count_varies = (independent | uneven | looks_at_x | (coordinates < d)) & ~tilted
-    widest = np.where(tilted | looks_at_x, _WIDEST_WEIGHTED_SPREAD, _WIDEST_SPREAD)
-    wide = estimates["mask_spread"].mean > widest
-
-    unmet = _unmet_share(experiment, estimates["risk"].count * patterns) * ~tilted
+    looks_at_x, pooled = where(lambda each: not each.blind), where(lambda each: each.user_code)
+    wide = estimates["mask_spread"].mean > _WIDEST_SPREAD
 
     def missed(metric: str) -> Array:
+        risk = estimates[metric]
         with np.errstate(divide="ignore", invalid="ignore"):
-            spread = implied_spread(estimates[metric].mean, coordinates, eta)
-        found: Array = sampled & (wide | (count_varies & (spread > _WIDEST_SPREAD)))
-        # On the masks that were not met, the error may be as large as ½.
-        return np.asarray(found | (sampled & (unmet / 2 > estimates[metric].se)))
+            found = wide | (
+                looks_at_x & (implied_spread(risk.mean, coordinates, eta) > _WIDEST_IMPLIED)
+            )
+            if pooled.any():
+                # On a mask that no pool has met, the error may be as large as ½.
+                unmet = 1 / (count * masks_in_pool(d, np.nan_to_num(risk.mean)))
+                found |= pooled & (unmet / 2 > np.maximum(risk.se, risk.mean / 1000))
+        return np.asarray(sampled & found)
 
-    gaps = estimates["risk"].count * patterns * coordinates * np.minimum(eta, 1 - eta)
-    of_bayes = missed("bayes_risk") | (sampled & count_varies & (gaps < _FEWEST_EVENTS))
-    # There the Bayes risk is a sum, whatever the rule needs.
-    built_in = cells.by_product(lambda each: not each.corner().user_code)
-    of_bayes &= ~((cells.equals("covariance", "identity") & built_in)[:, None] & ~np.isnan(s))
-    # There it is an integral wherever the repetitions agree on it.
-    integral = integrated & (independent | where(lambda each: each.entrywise))
-    of_bayes &= ~(integral & (estimates["bayes_risk"].se == 0))
+    gaps = count * patterns * coordinates * np.minimum(eta, 1 - eta)
+    of_bayes = missed("bayes_risk") | (sampled & looks_at_x & (gaps < _FEWEST_EVENTS))
+    for index in np.flatnonzero(of_bayes.any(axis=1)).tolist():
+        if has_exact_bayes_risk(cell := cells[index]):
+            # Unless its integral declined, which shows as noise.
+            of_bayes[index] &= (estimates["bayes_risk"].se[index] > 0) & (not cell.model.random)
     optimal = np.array([method.optimal for method in experiment.methods])
     return np.where(optimal, of_bayes, missed("risk")), of_bayes

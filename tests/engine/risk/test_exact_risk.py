@@ -1,6 +1,7 @@
 """The O(d) path against sums over patterns that share no code with it."""
 
 import itertools
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -9,10 +10,15 @@ from hypothesis import strategies as st
 from scipy.special import ndtr
 from scipy.stats import binom
 
+from mcengine.engine.block import Job, compute
 from mcengine.engine.integrals import independent
+from mcengine.engine.methods.base import Method
 from mcengine.engine.methods.lda import LDA
 from mcengine.engine.methods.sparse_lda import SparseLDA
+from mcengine.engine.metrics.auc import AUC
+from mcengine.engine.metrics.balanced_error import BalancedError
 from mcengine.engine.problem import Problem
+from mcengine.engine.rules import FixedWeights
 from mcengine.engine.training import draw_training
 from tests.support.kernels import cell_of, errors_apart, rows_of
 
@@ -153,3 +159,39 @@ def test_mean_risk_matches_a_plain_simulation_and_a_wrong_estimator_does_not(
     assert errors_apart(ours, plain_risks(600, **keys, threshold=threshold)) < 4
     # The wrong estimator loses a third of its rows.
     assert errors_apart(ours, plain_risks(600, **keys, threshold=threshold, wrong=True)) > 4
+
+
+@dataclass(frozen=True)
+class Scaled(Method):
+    name, description = "scaled", "a rule without probabilities, at any scale"
+    scale: float = 1.0
+
+    def fit(self, training):
+        return [
+            FixedWeights(self.scale * (a - b), (a + b) / 2, self.scale / 9, gives_probability=False)
+            for a, b in training.moments.means
+        ]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"d": 3},
+        {"d": 30},
+        {"d": 30, "mechanism": "fixed"},
+        {"d": 3, "mechanism": "mar"},
+        {"d": 3, "mechanism": "mnar"},
+        {"d": 3, "model": "pattern_mixture"},
+        {"d": 3, "model": "logistic", "beta": 1.0, "separation": None},
+        {"d": 3, "evaluation": "test_set"},
+    ],
+)
+def test_the_scale_of_the_weights_changes_nothing(keys):
+    problem = Problem(cell_of(**{"n": 50, "eta": 0.3, "separation": 2.0, "n_test": 500} | keys), 0)
+
+    def values(scale):
+        jobs = [Job(Scaled(scale), metric) for metric in (None, AUC(), BalancedError())]
+        return [row.get("risk", row.get("value")) for (row,) in compute(problem, jobs, [0])]
+
+    for scale in (1e155, 1e-170, 1e305):
+        assert values(scale) == pytest.approx(values(1.0), rel=1e-7)

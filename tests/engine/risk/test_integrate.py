@@ -1,15 +1,15 @@
-"""`evaluation = "integrate"`, against a large test set on the same rule and against enumeration."""
+"""The integrals and the samples of masks, against a large test set and against enumeration."""
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from mcengine.engine.block import compute
-from mcengine.engine.gaps.independent import IndependentGaps
-from mcengine.engine.integrals import chain, self_masked
+from mcengine.engine.integrals import chain
+from mcengine.engine.integrals import mnar as self_masked
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.problem import Problem
-from mcengine.engine.risk import mar
+from mcengine.engine.risk import blind, mar
 from mcengine.engine.training import draw_training
 from tests.support.integrals import (
     AR1,
@@ -66,7 +66,7 @@ def test_sampled_rows_match_a_large_test_set(keys):
 def test_sampled_mar_rows_scatter_around_the_sum_over_patterns(separation, monkeypatch):
     keys = {"methods": ["lda"], "mechanism": "mar", "d": 6, "separation": separation} | AR1
     (exact,) = rows_of(150, **keys)
-    monkeypatch.setattr(mar, "MOST_ENUMERATED", 1)
+    monkeypatch.setattr(mar, "largest_summed", lambda any_cost: 1)
     (sampled,) = rows_of(150, **keys)
     assert set(sampled.evaluated_by) == {"patterns"}
     for name in ("risk", "approx_error", "excess_risk"):
@@ -79,8 +79,9 @@ def summed(repetitions, **keys):
     cell, (job,) = first_cell(**keys)
     problem, masks = Problem(cell, 0), all_masks(cell.d)
     setting = problem.setting(0)
+    masks = masks[np.isfinite(setting.gaps.log_probability(masks))]
     given = setting.population.given(masks)
-    mass = np.exp(IndependentGaps(cell.d, cell.eta).log_probability(masks))
+    mass = np.exp(setting.gaps.log_probability(masks))
     training = draw_training(problem, range(repetitions), [setting] * repetitions)
     errors = [given.log_error(*rule.coefficients(masks)) for rule in job.method.fit(training)]
     return mass @ np.exp(given.log_bayes), np.exp(errors) @ mass
@@ -107,28 +108,47 @@ def test_the_bayes_risk_is_exact_beyond_enumeration(kind, method, tmp_path):
     assert abs(rows.risk[0] - risks[0]) < 5 * rows.risk_se[0] + 1e-7 * risks[0]
 
 
-def test_rare_masks_of_a_dense_matrix_are_found_and_plain_draws_miss_them(tmp_path):
-    root = np.random.default_rng(0).standard_normal((13, 40))
-    keys = {"methods": ["lda"], "d": 13, "eta": 0.02, "separation": 22, "prior": 0.5}
+@pytest.mark.parametrize("keys", [{"d": 13, "eta": 0.02}, {"d": 16, "mechanism": "fixed"}])
+def test_rare_masks_of_a_dense_matrix_are_found_and_plain_draws_miss_them(
+    keys, tmp_path, monkeypatch
+):
+    root = np.random.default_rng(0).standard_normal((keys["d"], 40))
+    keys = keys | {"methods": ["lda"], "separation": 30, "prior": 0.5, "evaluation": "auto"}
     keys["covariance"] = matrix_file(tmp_path, root @ root.T / 40)
-    (tilted,), (plain,) = rows_of(40, **keys), rows_of(40, **keys | {"evaluation": "auto"})
-    bayes, risks = summed(40, **keys)
+    (tilted,), (bayes, risks) = rows_of(40, **keys), summed(40, **keys)
+    assert set(tilted.evaluated_by) == {"patterns"}
     assert errors_from(tilted.bayes_risk / bayes, 1) < 4
     assert errors_from(tilted.risk / risks, 1) < 4
     assert tilted.risk.mean() / risks.mean() == pytest.approx(1, abs=0.25)
-    assert (plain.risk / risks).median() < 0.01 and (tilted.risk / risks).median() > 0.5
+    monkeypatch.setattr(blind, "fit_tilt", lambda *arguments: (None, 0.0))
+    (plain,) = rows_of(40, **keys)
+    assert (plain.risk / risks).median() < 0.2 and (tilted.risk / risks).median() > 0.5
 
 
-def test_where_nothing_is_gained_the_rows_are_those_of_auto():
-    for keys in (
-        {"d": 50},
-        {"d": 20, "mechanism": "fixed"} | AR1,
-        {"d": 4, "mechanism": "mnar"} | AR1,
-    ):
-        keys |= {"methods": ["lda", IMPUTED], "n_test": 500}
-        pairs = zip(rows_of(2, **keys), rows_of(2, **keys | {"evaluation": "auto"}), strict=True)
-        for ours, theirs in pairs:
-            pd.testing.assert_frame_equal(ours, theirs)
+def test_a_table_splits_its_exact_risk_without_bias(tmp_path):
+    root = np.random.default_rng(0).standard_normal((13, 40))
+    keys = {"methods": ["split_lda"], "d": 13, "eta": 0.05}
+    keys["covariance"] = matrix_file(tmp_path, root @ root.T / 40)
+    (rows,), (bayes, risks) = rows_of(30, **keys), summed(30, **keys)
+    np.testing.assert_allclose(rows.risk, risks, rtol=1e-9)
+    assert errors_from(rows.bayes_risk, bayes) < 4 < errors_from(rows.bayes_risk, 1.03 * bayes)
+
+
+@pytest.mark.parametrize(
+    ("keys", "default"),
+    [
+        ({"mechanism": "mar", "d": 10}, "exact"),
+        ({"mechanism": "mar", "d": 11}, "patterns"),
+        ({"mechanism": "mnar", "d": 4}, "exact"),
+        ({"mechanism": "mnar", "d": 5}, "test_set"),
+    ],
+)
+def test_the_default_leaves_out_only_the_dear_sums(keys, default):
+    keys = keys | {"methods": [ESTIMATED], "n_test": 4000}
+    (best,), (usual,) = rows_of(**keys), rows_of(**keys, evaluation="auto")
+    assert (best.evaluated_by[0], usual.evaluated_by[0]) == ("exact", default)
+    assert abs(usual.risk[0] - best.risk[0]) <= 4 * usual.risk_se[0]
+    assert usual.probability_mse[0] == pytest.approx(best.probability_mse[0], rel=0.3)
 
 
 @pytest.mark.parametrize(

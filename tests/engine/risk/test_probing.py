@@ -1,4 +1,4 @@
-"""Own classifiers, populations and mechanisms under `integrate` get what their values allow."""
+"""Users' classifiers, populations and mechanisms get what their values allow."""
 
 import pandas as pd
 import pytest
@@ -42,11 +42,16 @@ class Sum:
             return np.nansum(np.clip(X, -6, 6), axis=1)
         if self.twist == "knows a pattern":
             return np.where((gaps == self.first).all(axis=1), -total, total)
-        return total
+        return total * 1e155 if self.twist == "is huge" else total
 
     def predict(self, X):
         threshold = 0.001 if self.twist == "moves its threshold" else 0
         return np.where(self.decision_function(X) > threshold, 1, -1)
+
+class Linked(Sum):
+    def predict_proba(self, X):
+        p = 0.5 + np.arctan(self.decision_function(X)) / np.pi
+        return np.column_stack([1 - p, p])
 '''
 
 PLUGINS = """
@@ -106,11 +111,19 @@ def test_a_rule_with_one_pattern_of_its_own_is_not_taken_for_fixed_weights(own):
     assert rows_of(methods=[method], d=40)[0].evaluated_by[0] == "patterns"
 
 
-@pytest.mark.parametrize("twist", ["kernel", "clips", "moves its threshold"])
-def test_what_is_not_affine_gets_the_test_set_of_auto(own, twist):
+@pytest.mark.parametrize("twist", ["kernel", "clips", "moves its threshold", "is huge"])
+def test_what_is_not_affine_gets_the_test_set(own, twist):
     method = own("kernel") if twist == "kernel" else own("Sum", twist=twist)
     keys = {"methods": [method], "d": 5, "n_test": 500}
-    pd.testing.assert_frame_equal(rows_of(**keys)[0], rows_of(**keys | {"evaluation": "auto"})[0])
+    pd.testing.assert_frame_equal(rows_of(**keys)[0], rows_of(**keys, evaluation="test_set")[0])
+
+
+@pytest.mark.parametrize(("d", "name"), [(4, "simple"), (30, "simple"), (4, "Linked")])
+def test_the_default_keeps_the_error_of_a_linear_classifiers_probabilities(own, d, name):
+    keys = {"methods": [own(name)], "d": d, "n_test": 30_000}
+    (ours,), (tested,) = (rows_of(**keys, evaluation=each) for each in ("auto", "test_set"))
+    assert ours.evaluated_by[0] == "exact"
+    assert ours.probability_mse[0] == pytest.approx(tested.probability_mse[0], rel=0.1)
 
 
 def test_a_classifier_may_refuse_rows_that_never_occur(own):

@@ -8,7 +8,7 @@ from mcengine import theory
 from mcengine.reports.analysis.rare_events import implied_spread
 from tests.support.runs import run_here
 
-# Its truth is that of the identity, but the engine samples its masks.
+# Its truth is that of the identity, but the O(d) integral does not take it.
 SAMPLED = {"covariance": "ar1", "correlation": 0, "d": 14}
 
 
@@ -24,23 +24,27 @@ def test_the_implied_spread_is_that_of_an_error_geometric_in_the_gaps():
     assert implied_spread(np.array(typical), np.array(14), np.array(eta)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("method", "eta", "snr"), [("bayes", 0.01, 6), ("bayes", 1e-8, 10), ("split_lda", 0.3, 5)]
-)
-def test_a_bayes_risk_far_from_the_truth_is_flagged(tmp_path, method, eta, snr):
-    study = run_here(SAMPLED | {"methods": [method], "n": 20, "eta": eta, "snr": snr}, tmp_path)
-    assert metric(study, "bayes_risk").heavy_tail.all()
-    assert set(study.claims().verdict) == {"inconclusive"}
+@pytest.mark.parametrize(("eta", "snr"), [(0.01, 6), (1e-8, 10), (0.3, 5), (1e-9, 0.5)])
+def test_rare_masks_are_found_and_need_no_flag(tmp_path, eta, snr):
+    rates = {"name": "per_feature", "rates": [eta] * 14}
+    grid = SAMPLED | {"methods": ["bayes"], "mechanism": rates, "snr": snr, "repetitions": 30}
+    (row,) = metric(run_here(grid, tmp_path), "approx_error").itertuples()
+    assert not row.heavy_tail and 0 < row.se < row.mean / 10
+    assert abs(row.mean - theory.approximation_error(14, eta, snr)) < 4 * row.se
 
 
-def test_masks_without_a_gap_do_not_make_a_value_exact(tmp_path):
-    study = run_here(SAMPLED | {"methods": ["bayes"], "eta": 1e-9, "snr": 0.5}, tmp_path)
-    for name, truth in (
-        ("bayes_risk", theory.bayes_risk),
-        ("approx_error", theory.approximation_error),
-    ):
-        (row,) = metric(study, name).itertuples()
-        assert row.heavy_tail and row.low <= truth(14, 1e-9, 0.5) <= row.high
+@pytest.mark.parametrize(("eta", "flagged"), [(1e-9, True), (0.01, False)])
+def test_masks_that_no_pool_holds_do_not_make_a_value_exact(tmp_path, eta, flagged):
+    (tmp_path / "mine.py").write_text(
+        "from mcengine import plugin\n"
+        "@plugin.mechanism\n"
+        "def lost(rng, rows, d, eta):\n"
+        "    return (rng.random((rows, 1)) < eta).repeat(d, axis=1)\n"
+    )
+    grid = {"plugins": [str(tmp_path / "mine.py")], "mechanism": "lost", "methods": ["bayes"]}
+    grid |= {"d": 2, "eta": eta, "separation": 14, "repetitions": 10}
+    (row,) = metric(run_here(grid, tmp_path / "out"), "risk").itertuples()
+    assert row.heavy_tail == flagged and row.low < row.high
 
 
 @pytest.mark.parametrize("evaluation", ["auto", "test_set"])
@@ -53,7 +57,7 @@ def test_ordinary_cells_are_not_flagged(tmp_path, evaluation):
 
 
 def test_a_test_set_without_errors_beats_no_exact_risk(tmp_path):
-    mine = {"name": "mine", "estimator": "mcengine.estimators:PatternLDA"}
+    mine = {"name": "mine", "estimator": "sklearn.naive_bayes:GaussianNB"}
     grid = {"methods": ["lda", mine], "d": 5, "n": 200, "eta": 0, "separation": 14}
     study = run_here(grid | {"repetitions": 10, "n_test": 500}, tmp_path)
     (row,) = study.compare("mine", "lda", metric="risk").itertuples()
@@ -83,9 +87,9 @@ def test_a_difference_lost_to_rounding_is_no_underflow(tmp_path):
         ({"correlation": -0.6, "d": 200, "eta": 0.3, "separation": 40}, True),
     ],
 )
-def test_integrate_flags_only_the_masks_that_it_cannot_find(tmp_path, keys, flagged):
+def test_only_the_masks_that_cannot_be_found_are_flagged(tmp_path, keys, flagged):
     grid = SAMPLED | {"methods": ["lda"], "correlation": 0.3, "n": 1000, "repetitions": 20}
-    study = run_here(grid | keys | {"evaluation": "integrate"}, tmp_path)
+    study = run_here(grid | keys, tmp_path)
     assert set(metric(study, "excess_risk").heavy_tail) == {flagged}
     if "mechanism" not in keys:  # The Bayes risk is exact beside the sampled rule.
         bayes = metric(study, "bayes_risk")
@@ -93,19 +97,18 @@ def test_integrate_flags_only_the_masks_that_it_cannot_find(tmp_path, keys, flag
 
 
 @pytest.mark.parametrize("last_rates", [[0.3, 0.3], [0.0, 1.0]])
-def test_the_rare_gap_of_a_feature_that_matters_is_found_or_flagged(tmp_path, last_rates):
+def test_the_rare_gap_of_a_feature_that_matters_is_found(tmp_path, last_rates):
     """Uncorrelated, the signal's own gap is all that counts, and leaves a guess."""
     mechanism = {"name": "per_feature", "rates": [1e-4] + [0.3] * 17 + last_rates}
     grid = SAMPLED | {"methods": ["bayes"], "d": 20, "s": 1, "separation": 8, "repetitions": 20}
-    study = run_here(grid | {"mechanism": mechanism, "evaluation": ["auto", "integrate"]}, tmp_path)
-    plain, tilted = metric(study, "risk").itertuples()
-    assert plain.heavy_tail and not tilted.heavy_tail
+    (tilted,) = metric(run_here(grid | {"mechanism": mechanism}, tmp_path), "risk").itertuples()
+    assert not tilted.heavy_tail
     assert tilted.mean == pytest.approx(1e-4 / 2 + (1 - 1e-4) * norm.cdf(-4), rel=0.03)
 
 
 def test_the_error_of_the_probabilities_is_flagged_with_the_risk(tmp_path):
-    grid = SAMPLED | {"methods": ["lda"], "n": 1000, "eta": 0.2, "separation": 14}
-    study = run_here(grid | {"correlation": 0.3, "repetitions": 50}, tmp_path)
+    grid = SAMPLED | {"methods": ["lda"], "n": 1000, "eta": 0.03, "separation": 25, "d": 20}
+    study = run_here(grid | {"mechanism": "mar", "repetitions": 20}, tmp_path)
     assert metric(study, "risk").heavy_tail.all()
     assert metric(study, "probability_mse").heavy_tail.all()
 
