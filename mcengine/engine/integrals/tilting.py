@@ -6,6 +6,7 @@ on a few pilot samples, by weighted EM (Cappé, Douc, Guillin, Marin and Robert,
 costs precision and never adds bias, and a share of the true law p bounds the weights.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +15,6 @@ import numpy as np
 from scipy.special import expit, log_expit, logit
 
 from mcengine.engine.arrays import Array, row_dot, slices
-from mcengine.engine.gaps.base import log_choose
 
 _ROUNDS = 6
 _RUNGS = 7
@@ -140,7 +140,7 @@ class FixedCountMasks(TiltedMasks):
         return gaps
 
     def _log_true(self, gaps: Array) -> Array:
-        return np.full(len(gaps), -log_choose(len(self.eta), self._count))
+        return np.full(len(gaps), -math.log(math.comb(len(self.eta), self._count)))
 
     @cached_property
     def _log_constants(self) -> Array:
