@@ -19,6 +19,7 @@ from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
 from mcengine.grid.products import Product, products
+from mcengine.grid.questions import Freedom
 
 # Without these, nothing can be said about the other keys.
 _STRUCTURE = {"model", "measure", "covariance", "mechanism", "evaluation", "coefficients", "test"}
@@ -34,6 +35,7 @@ class Draft:
     metrics: list[Metric]
     products: list[Product]
     has_own_plot: bool
+    free: Freedom
 
     @property
     def repetitions(self) -> int:
@@ -99,6 +101,8 @@ def draft_experiment(
         if any(key in own for key in rivals):
             inherited = {key: value for key, value in inherited.items() if key not in rivals}
     values = inherited | own
+    free, searches = Freedom.taken_from(values), "find" in values
+    own = {key: values[key] for key in own}
     bad = {key for key, value in values.items() if value is None}
     if bad & _STRUCTURE:
         return None, []
@@ -126,8 +130,9 @@ def draft_experiment(
     problems += _idle_keys({k: v for k, v in own.items() if k not in asked}, values, found)
     if bad or (trains and "n" not in given):
         return None, problems
-    problems += _refusals(methods, metrics, [product.corner() for product in found])
-    draft = Draft(name, values, methods, metrics, found, "plot" in own)
+    # A search leaves out the cells that are too large for a method.
+    problems += _refusals(methods, metrics, [each.corner(largest=not searches) for each in found])
+    draft = Draft(name, values, methods, metrics, found, "plot" in own, free)
     if values.get("precision") and (most := draft.max_repetitions) < draft.repetitions:
         problems.append(f"max_repetitions = {most} is below repetitions = {draft.repetitions}")
     return None if problems else draft, problems
@@ -181,8 +186,8 @@ def _idle_keys(own: dict[str, Any], values: dict[str, Any], found: list[Product]
         problems += [
             f"{key} means nothing for a separability experiment; remove it" for key in idle
         ]
-    if "max_repetitions" in own and "precision" not in values:
-        problems.append("max_repetitions means nothing without precision")
+    if "max_repetitions" in own and not values.keys() & {"precision", "find"}:
+        problems.append("max_repetitions means nothing without precision or find")
     d_follows = own.get("d") and all("coefficients" in product.axes for product in found)
     if d_follows and (own["d"].size > 1 or own["d"].values != first.axes["d"].values):
         problems.append(f"d must be left out or be {first.only('d')}, as in coefficients")

@@ -25,6 +25,7 @@ from mcengine.grid.entries.values import MOST_CELLS
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller, Inputs, in_this_process
 from mcengine.grid.plugins import load_plugins, plugin_notices, plugin_problems
+from mcengine.grid.questions import Question, read_question, unasked
 from mcengine.messages import plural, shown
 from mcengine.store.folder import Folder
 from mcengine.usercode.params import encoded
@@ -42,15 +43,24 @@ class Grid:
     idle_defaults: list[str]
     catalog: Catalog
     title: str | None
+    # By the name of the experiment, whose own cells then only sample what may be searched.
+    questions: dict[str, Question]
+
+    @property
+    def without_searches(self) -> "Grid":
+        return replace(
+            self, experiments=[x for x in self.experiments if x.name not in self.questions]
+        )
 
     def notices(self) -> list[str]:
+        listed = self.without_searches.experiments
         idle = [f"{key}, at the top, applies to no cell of the grid" for key in self.idle_defaults]
         skipped = [
             f"experiment {shown(experiment.name)}: {count:,} cells skipped, since {reason}"
-            for experiment in self.experiments
+            for experiment in listed
             for reason, count in experiment.cells.skipped.items()
         ]
-        rounded = [notice for each in self.experiments for notice in _rounded_shares(each)]
+        rounded = [notice for each in listed for notice in _rounded_shares(each)]
         of_plugins = plugin_notices(self.catalog, self.experiments)
         return list(dict.fromkeys([*idle, *skipped, *rounded, *of_plugins, *self.inputs.notices]))
 
@@ -205,7 +215,7 @@ def split_grid(text: str, origin: str) -> tuple[dict[str, Any], list[dict[str, A
 
 def parse_grid(text: str, inputs: Inputs, origin: str) -> Grid:
     top, tables = split_grid(text, origin)
-    catalog, problems = load_plugins([top, *tables], inputs)
+    catalog, problems = load_plugins([dict(each) for each in (top, *tables)], inputs)
     _refuse(origin, problems)
     grid = resolve_grid(top, tables, catalog, inputs, origin)
     _refuse(origin, list(plugin_problems(catalog, grid.experiments)))
@@ -216,11 +226,12 @@ def resolve_grid(
     top: dict[str, Any], tables: list[dict[str, Any]], catalog: Catalog, inputs: Inputs, origin: str
 ) -> Grid:
     title = _read_title(top.pop("title", None), origin)
-    defaults, wrong = read_entries(top, catalog, inputs)
+    plugins = [name for each in (top, *tables) for name in _listed(each.pop("plugins", []))]
+    defaults, wrong = _entries(top, catalog, inputs)
     problems = [f"top level: {problem}" for problem in wrong]
-    drafts, names = {}, Counter[str]()
+    drafts, typed, names = {}, {}, Counter[str]()
     for number, table in enumerate(tables, 1):
-        own, wrong = read_entries(table, catalog, inputs)
+        own, wrong = _entries(table, catalog, inputs)
         name = own.get("name") or f"{defaults.get('name') or 'experiment'} {number}"
         draft, conflicts = draft_experiment(name, own, defaults, catalog, inputs)
         names[name] += 1
@@ -230,16 +241,39 @@ def resolve_grid(
         problems += [f"{where}: {problem}" for problem in wrong + conflicts]
         if draft:
             drafts[where] = draft
+            typed[where] = top | table | ({"plugins": plugins} if plugins else {})
     _refuse(origin, problems + _size_problems(drafts.values()))
-    experiments = []
+    experiments, questions = [], {}
     for where, draft in drafts.items():
         experiment, wrong = draft.resolved(catalog, inputs)
+        try:
+            if "find" not in draft.values:
+                wrong += unasked(draft.free, experiment)
+            elif not wrong:
+                asked = typed[where], draft.free, experiment, draft.products, catalog
+                questions[experiment.name] = read_question(*asked)
+        except BadValue as error:
+            wrong.append(f"find {error}")
         problems += [f"{where}: {problem}" for problem in wrong]
         experiments.append(experiment)
     _refuse(origin, problems)
     used = {key for each in drafts.values() for product in each.products for key in product.takes}
     idle = [key for key in defaults if key in KEYS and key not in used]
-    return Grid("", experiments, inputs, idle, catalog, title)
+    return Grid("", experiments, inputs, idle, catalog, title, questions)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _entries(
+    table: dict[str, Any], catalog: Catalog, inputs: Inputs
+) -> tuple[dict[str, Any], list[str]]:
+    """`find` is read last, since it refers to the other entries."""
+    values, problems = read_entries(
+        {k: v for k, v in table.items() if k != "find"}, catalog, inputs
+    )
+    return values | {key: table[key] for key in table.keys() & {"find"}}, problems
 
 
 def _read_title(value: Any, origin: str) -> str | None:

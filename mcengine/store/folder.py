@@ -177,7 +177,7 @@ class Folder:
         manifest, placement = self.manifest() or {}, Placement(sources)
         for name, content in inputs.values():
             self.write(f"inputs/{name}", content())
-        written, notices = dict(manifest.get("sources", {}).values()), []
+        written, notices = dict(manifest.get("sources", {}).values()), list[str]()
         for reference, text in sources.items():
             notices += self._keep_source(placement.of(reference), text, written)
         self.write(RECORD, record)

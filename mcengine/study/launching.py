@@ -35,6 +35,7 @@ class Launch:
         self._failed: set[tuple[str, int, str]] = set()
         self._named: dict[str, float] = {}
         self._reads: set[tuple[str, str, str]] = set()
+        self._rounds, self._rows, self._seconds = 0, 0, 0.0
         self.failed_rows = 0
         self.worker_seconds = 0.0
         if {"runtime_resources", "working_dir_files"} <= set(folder.path.parts):
@@ -60,7 +61,9 @@ class Launch:
         console, began = self._console, time.monotonic()
         stored = f" ({backlog.rows_stored:,} stored already)" if backlog.rows_stored else ""
         rows = plural(backlog.rows_missing, "row")
-        console.status(f"Computing {rows}{stored} on {executor.description}.")
+        self._rounds += 1
+        if self._rounds == 1:
+            console.status(f"Computing {rows}{stored} on {executor.description}.")
         with Writer(self._folder) as writer:
 
             def deliver(outcome: Outcome, settled: int) -> None:
@@ -97,7 +100,13 @@ class Launch:
                     scheduler.run()
             finally:
                 console.stop()
-        console.status(f"Computed in {duration(time.monotonic() - began)}.")
+        self._seconds += time.monotonic() - began
+        self._rows += backlog.rows_missing
+
+    def conclude(self) -> None:
+        rounds = f" {plural(self._rows, 'row')} in {self._rounds} rounds," * (self._rounds > 1)
+        if self._rounds:
+            self._console.status(f"Computed{rounds} in {duration(self._seconds)}.")
 
     def _note_reads(self, outcome: Outcome) -> None:
         """Before the rows are stored, so that no row outlives the note of a file behind it."""

@@ -1,9 +1,10 @@
 """What a run would take, from a short calibration. It writes nothing."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from os import PathLike
+from typing import Any
 
 import numpy as np
 
@@ -65,17 +66,19 @@ def plan(
 def _plan(
     parsed: Grid, folder: Folder, workers: int | None, memory: str | float, caller: Caller
 ) -> Plan:
-    peak = check_memory(parsed, memory_bytes(memory))
+    budget = memory_bytes(memory)
+    check_memory(parsed.without_searches, budget)
     tables, stale = folder.tables(), Counter[str]()
     if reason := known_causes(folder, parsed.experiments):
         tables, stale = without(folder, reason)
     # The rounds that are stored lead to the first that is not.
-    for asked in rounds_of(parsed, lambda: tables):
+    for asked in rounds_of(parsed, lambda: tables, budget):
         if (backlog := Backlog(asked.experiments, asked.repetitions, tables)).rows_missing:
             break
+    peak = check_memory(replace(parsed, experiments=list(asked.experiments)), budget)
     notices = [
         *parsed.notices(),
-        *fallback_warnings(parsed),
+        *fallback_warnings(parsed.without_searches),
         *fault_notices(tables),
     ]
     if stale:
@@ -84,12 +87,16 @@ def _plan(
         notices.append(f"{backlog.rows_unused:,} stored rows are not asked for by this grid")
     if any(experiment.precision for experiment in parsed.experiments):
         notices.append("cells with a precision may need more repetitions than are counted here")
-    lines = [
-        (each.name, len(each.cells), int((wanted - missing).sum()), int(missing.sum()))
-        for each, wanted, missing in zip(
-            backlog.experiments, backlog.wanted, backlog.missing, strict=True
+    if asked.searching:
+        notices.append(
+            "a search is counted up to its next round; the later ones depend on its rows"
         )
-    ]
+    counts: dict[str, Any] = defaultdict(int)
+    for each, wanted, missing in zip(
+        asked.experiments, backlog.wanted, backlog.missing, strict=True
+    ):
+        counts[each.name] += np.array([len(each.cells), (wanted - missing).sum(), missing.sum()])
+    lines: list[Any] = [(name, *map(int, numbers)) for name, numbers in counts.items()]
     workers = workers or usable_cores()
     notices += refuse_mistakes(parsed, tables, caller)
     seconds, trials = 0.0, _Trials(caller)

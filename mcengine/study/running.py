@@ -100,18 +100,20 @@ def execute(
     with Sandbox(patience, console.notice, 0.0 if timeout else math.inf) as sandbox:
         caller: Caller = in_this_process if workers == 1 and timeout is None else sandbox
         parsed = open_grid(grid, folder, caller)
-        check_memory(parsed, budget)
+        check_memory(parsed.without_searches, budget)
         are_pending(folder)
-        rounds = rounds_of(parsed, folder.tables)
+        rounds = rounds_of(parsed, folder.tables, budget)
         first = next(rounds)
         sandbox.seconds = _FIRST_TRIAL_SECONDS
         tried = refuse_mistakes(parsed, folder.tables(), caller) if parsed.inputs.codes else []
         sandbox.seconds = patience
-        _note(console, [*parsed.notices(), *fallback_warnings(parsed), *tried])
+        _note(console, [*parsed.notices(), *fallback_warnings(parsed.without_searches), *tried])
         _note(console, renamed_code(folder, parsed.experiments))
         with Session(folder, console, address, workers, timeout) as session:
             session.begin(parsed, first)
-            _note(console, set_aside_stale(folder, first.experiments, caller))
+            _note(
+                console, set_aside_stale(folder, [*parsed.experiments, *first.experiments], caller)
+            )
             sandbox.close()  # its memory goes to the workers; another call starts it again
             for asked in chain([first], rounds):
                 session.compute(asked)

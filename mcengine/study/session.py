@@ -1,6 +1,7 @@
 """A session holds a folder's lock and the workers, and computes any cells that it is given."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self
 
 from mcengine.cluster.backends import open_executor
@@ -56,7 +57,7 @@ class Session:
         folder, inputs = self._folder, grid.inputs
         libraries = library_versions(frozenset(inputs.codes))
         folder.begin_run(this_run(self._address or "local processes", libraries))
-        self.record = Record(grid.title, list(first.experiments))
+        self.record = _record_of(grid.title, first)
         notices = folder.keep_study(self.record.to_bytes(), grid.text, inputs.used, inputs.sources)
         write_cell_file(folder, self.record.experiments)
         for notice in (*notices, *folder.ready_tables()):
@@ -64,7 +65,7 @@ class Session:
 
     def compute(self, asked: Round) -> None:
         """Stores those rows of a round that are missing."""
-        if (record := Record(self.record.title, list(asked.experiments))) != self.record:
+        if (record := _record_of(self.record.title, asked)) != self.record:
             self.record = record
             self._folder.write(RECORD, record.to_bytes())
             write_cell_file(self._folder, record.experiments)
@@ -90,10 +91,21 @@ class Session:
             if warnings := [[*key, count] for key, count in self._launch.warnings.items()]:
                 self._folder.add_to_run({"warnings": warnings})
 
+    def _write_counterexamples(self) -> None:
+        """Beside the folder's copies of the plugins. Those of earlier runs would mislead."""
+        grids = {each.file: each.counterexample for each in self.record.answers if each.file}
+        for path in self._folder.path.glob("counterexample-*.toml"):
+            if path.name not in grids and path.stem.rpartition("-")[2].isdecimal():
+                path.unlink()
+        for name, text in grids.items():
+            self._folder.write(name, text.encode())
+
     def finish(self) -> None:
         """Frees the workers, and says how the rounds went. The lock is still held."""
         self._end_workers()
+        self._write_counterexamples()
         console, launch, last = self._console, self._launch, self._backlog
+        launch.conclude()
         if last and not self._computed:
             console.status(f"All {plural(last.rows_wanted, 'row')} are stored already.")
         if last and last.rows_unused:
@@ -106,6 +118,14 @@ class Session:
         if launch.failed_rows:
             where = self._folder.path / "failures"
             console.notice(f"{plural(launch.failed_rows, 'row')} failed; the causes are in {where}")
+
+
+def _record_of(title: str | None, asked: Round) -> Record:
+    answers = [
+        replace(each, file=f"counterexample-{number}.toml") if each.counterexample else each
+        for number, each in enumerate(asked.answers, 1)
+    ]
+    return Record(title, list(asked.experiments), answers, asked.searching)
 
 
 def long_run_warning(core_seconds: float, cores: int | None) -> str | None:

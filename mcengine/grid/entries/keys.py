@@ -59,6 +59,7 @@ OTHER_KEYS = (
     "coefficients",
     "test",
     "plot",
+    "find",
 )
 KNOWN_KEYS = (*AXES, *SETTINGS, *OTHER_KEYS, "title", *ALIASES)
 

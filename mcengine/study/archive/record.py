@@ -48,13 +48,15 @@ class Record:
     # A search gives several of one name, since each of its methods visits cells of its own.
     experiments: list[Experiment]
     answers: list[Answer] = field(default_factory=list)
+    # The run ended, or is still going on, before a search had its answer.
+    searching: bool = False
 
     def to_bytes(self) -> bytes:
         content: dict[str, Any] = {
             "title": self.title,
             "experiments": list(map(_experiment, self.experiments)),
         }
-        content["answers"] = list(map(asdict, self.answers))
+        content |= {"answers": list(map(asdict, self.answers)), "searching": self.searching}
         return json.dumps(content, default=_plain, indent=1).encode() + b"\n"
 
     @classmethod
@@ -63,7 +65,8 @@ class Record:
         reader = _Reader(inputs)
         found = json.loads(content, object_hook=reader.value)
         answers = [Answer(**x | {"trace": Trace(**x["trace"])}) for x in found["answers"]]
-        return cls(found["title"], list(map(reader.experiment, found["experiments"])), answers)
+        experiments = list(map(reader.experiment, found["experiments"]))
+        return cls(found["title"], experiments, answers, found["searching"])
 
 
 def _plain(value: Any) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import count, zip_longest
 
 from mcengine.engine.arrays import Array
+from mcengine.grid.answers import Answer
 from mcengine.grid.experiment import Experiment
 from mcengine.store.table import StoredTable
 
@@ -23,6 +24,9 @@ class Round:
 
     experiments: Sequence[Experiment]
     repetitions: Sequence[Array]
+    answers: Sequence[Answer] = ()
+    # Whether a search is still on its way, so that further answers will follow.
+    searching: bool = False
 
 
 def plain_grid(experiment: Experiment, stored: Stored) -> Iterator[Round]:
@@ -50,4 +54,6 @@ def together(strategies: Sequence[Iterator[Round]]) -> Iterator[Round]:
         yield Round(
             [experiment for each in latest for experiment in each.experiments],
             [repetitions for each in latest for repetitions in each.repetitions],
+            [answer for each in latest for answer in each.answers],
+            any(each.searching for each in latest),
         )
