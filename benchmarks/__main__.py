@@ -18,7 +18,6 @@ NAMES = (
     "launcher",
     "scale",
     "calibration",
-    "rare_masks",
     "real_tables",
 )
 

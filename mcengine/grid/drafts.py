@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mcengine.engine.block import choice_jobs
 from mcengine.engine.cell import DEFAULTS, KEYS, Cell
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.methods.base import Method, Needs
@@ -106,7 +107,7 @@ def draft_experiment(
     bad = {key for key, value in values.items() if value is None}
     if bad & _STRUCTURE:
         return None, []
-    measure, given = values.get("measure", "risk"), _axes(values, catalog)
+    measure, given = values.get("measure", "risk"), _axes(values)
     implied = IMPLIED_METHODS.get(measure)
     methods: list[Method] = [implied] if implied else values.get("methods") or []
     metrics: list[Metric] = [] if implied else values.get("metrics") or []
@@ -138,11 +139,11 @@ def draft_experiment(
     return None if problems else draft, problems
 
 
-def _axes(values: dict[str, Any], catalog: Catalog) -> dict[str, Axis]:
+def _axes(values: dict[str, Any]) -> dict[str, Axis]:
     """A bad value has been named already, and 1 stands in for it."""
     given = {k: v or Listed((1,)) for k, v in values.items() if k in KEYS and k != "measure"}
     for kind in ("model", "mechanism"):
-        given[kind] = Listed(tuple(values.get(kind) or [catalog.find(kind, DEFAULTS[kind])]))
+        given[kind] = Listed(tuple(values.get(kind) or [Catalog().find(kind, DEFAULTS[kind])]))
     if values.get("test"):
         given["test"] = Listed(tuple(values["test"]))
     return given
@@ -154,6 +155,8 @@ def _refusals(methods: list[Method], metrics: list[Metric], corners: list[Cell])
     for method in methods:
         for reason in dict.fromkeys(filter(None, map(method.refusal, corners))):
             yield f"method {method.title} is refused: {reason}"
+    taken = {job.metric_name for job in choice_jobs(methods)} & {each.title for each in metrics}
+    yield from (f"the metric {name} has the name of a tuned value; rename it" for name in taken)
     readers: list[Method | Metric] = [*methods, *metrics]
     lacking = (
         f"{each.kind} {each.name} asks for {key}, which the cells of the model {cell.model.name} "

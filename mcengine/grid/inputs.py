@@ -45,8 +45,6 @@ class Inputs:
     folder: Path
     copies: Mapping[str, Path] = field(default_factory=dict)
     caller: Caller = in_this_process
-    # The copies in the folder that the run will write to, which spare asking the code again.
-    earlier: Mapping[str, Path] = field(default_factory=dict)
     # Reference → the name of its copy, and how to produce the copy's bytes.
     used: dict[str, tuple[str, Callable[[], bytes]]] = field(default_factory=dict)
     matrices: dict[str, Array] = field(default_factory=dict)
@@ -112,13 +110,8 @@ class Inputs:
         return self._names | {str(file): file.name for file in self.data_files.values()}
 
     def remembered(self, key: str, ask: Callable[[Caller], Any]) -> Any:
-        """An answer of users' code that JSON can hold. `key` must name all that it depends on."""
-        path = self.copies.get(key) or self.earlier.get(key)
-        # An empty answer is not worth remembering, so the code is asked again.
-        if not (path and path.is_file() and (answer := json.loads(path.read_bytes()))):
-            answer = ask(self.caller)
-        self.keep(key, json.dumps(answer).encode(), ".json")
-        return answer
+        """An answer of users' code. A reader that may run no code looks it up by `key` instead."""
+        return ask(self.caller)
 
 
 def unescaped(reference: str) -> str:

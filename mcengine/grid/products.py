@@ -19,6 +19,7 @@ from mcengine.engine.cell import DEFAULTS, KEYS, Cell, Shift
 from mcengine.engine.covariances import covariance_type
 from mcengine.engine.mechanisms.base import Mechanism
 from mcengine.engine.models.base import Model
+from mcengine.engine.risk.prediction import takes_patterns
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
@@ -292,8 +293,7 @@ class _Plan:
             parts = (axes, model, mechanism, self.matrix, has_support, required)
             return Product(*parts, (*derived,), test)
 
-        tested = assemble().tested_mechanism
-        if tested and self._draws_masks(assemble(), tested, evaluation):
+        if assemble().tested_mechanism and takes_patterns(assemble().corner()):
             chosen["patterns"] = self.given.get("patterns", Listed((DEFAULTS["patterns"],)))
         return assemble()
 
@@ -340,10 +340,3 @@ class _Plan:
             elif key not in {"strength", *plain.axes, *plain.model.implied(corner)}:
                 raise BadValue(f"the mechanism {mechanism.name} of test needs {key}")
         return axes, tuple(borrowed)
-
-    def _draws_masks(self, product: Product, mechanism: Mechanism, evaluation: str | None) -> bool:
-        if evaluation == "test_set" or not (mechanism.blind or evaluation == "integrate"):
-            return False
-        # A cell's id may not depend on a trial call, so a user's model always takes `patterns`.
-        always = self.measure != "risk" or product.model.user_code
-        return always or product.model.outline(product.corner()).formulas

@@ -83,11 +83,10 @@ def _rounded_shares(experiment: Experiment) -> Iterator[str]:
 
 def read_grid(
     source: str | PathLike[str] | Mapping[str, Any],
-    out: Folder | None = None,
     caller: Caller = in_this_process,
 ) -> Grid:
     """From a file, or from a dict of the same shape whose paths start at the working folder."""
-    inputs = Inputs(Path.cwd(), {}, caller, out.copies() if out else {})
+    inputs = Inputs(Path.cwd(), {}, caller)
     if isinstance(source, Mapping):
         return parse_grid(tomli_w.dumps(_plain(source, inputs.objects)), inputs, "The grid")
     inputs.folder = (path := Path(source)).parent

@@ -160,7 +160,7 @@ class Folder:
     def begin_run(self, run: Mapping[str, Any]) -> None:
         """Under the lock. The manifest comes first, since it is what makes the folder ours."""
         new = {"tool": "mcengine", "format_version": FORMAT_VERSION, "definitions": __version__}
-        manifest = self.manifest() or new | {"inputs": {}, "runs": []}
+        manifest: dict[str, Any] = self.manifest() or new | {"inputs": {}, "runs": []}
         with writing_to(self.path):
             shutil.rmtree(self.path / ".staging", ignore_errors=True)
             (self.path / ".staging").mkdir()

@@ -67,6 +67,7 @@ class Launch:
         with Writer(self._folder) as writer:
 
             def deliver(outcome: Outcome, settled: int) -> None:
+                self._note_reads(outcome)
                 writer.add(outcome)
                 console.advance(settled)
                 self.worker_seconds += sum(outcome.seconds)

@@ -60,7 +60,7 @@ def plan(
     check_workers(workers)
     with Sandbox(timeout or TRIAL_SECONDS) as caller:
         folder = Folder(results_path(grid, out))
-        return _plan(open_grid(grid, folder, caller), folder, workers, memory, caller)
+        return _plan(open_grid(grid, caller), folder, workers, memory, caller)
 
 
 def _plan(

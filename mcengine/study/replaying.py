@@ -98,7 +98,7 @@ class _UserCode:
         self.libraries: dict[str, str] = {}
         self.why_not = "its grid.toml no longer names it"
         try:
-            grid = open_grid(folder.path / "grid.toml", folder) if needed else None
+            grid = open_grid(folder.path / "grid.toml") if needed else None
         except UsageError as error:
             grid, self.why_not = None, " ".join(str(error).split())
         if grid:

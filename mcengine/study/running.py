@@ -99,7 +99,7 @@ def execute(
     patience = max(timeout or 0.0, TRIAL_SECONDS)
     with Sandbox(patience, console.notice, 0.0 if timeout else math.inf) as sandbox:
         caller: Caller = in_this_process if workers == 1 and timeout is None else sandbox
-        parsed = open_grid(grid, folder, caller)
+        parsed = open_grid(grid, caller)
         check_memory(parsed.without_searches, budget)
         are_pending(folder)
         rounds = rounds_of(parsed, folder.tables, budget)

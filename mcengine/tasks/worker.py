@@ -21,7 +21,7 @@ from mcengine.engine.threads import one_thread
 from mcengine.store.buffers import column
 from mcengine.store.schema import MEASURED, SHARED
 from mcengine.tasks.blocks import Block, Outcome, Packed
-from mcengine.usercode import calls
+from mcengine.usercode import calls, reads
 from mcengine.usercode.plugins.functions import error_text
 from mcengine.version import __version__
 
@@ -101,7 +101,7 @@ def _attempt(block: Block, collectors: dict[str, _Collector], outcome: Outcome, 
 
 def run_task(blocks: Sequence[Block]) -> Outcome:
     outcome, collectors = Outcome(), defaultdict[str, _Collector](_Collector)
-    began, edits = time.perf_counter(), 0
+    began, edits = time.perf_counter(), reads.generation()
     with one_thread(), warnings.catch_warnings(record=True) as caught:
         for block in blocks:
             start = time.perf_counter()
@@ -111,4 +111,5 @@ def run_task(blocks: Sequence[Block]) -> Outcome:
                 break
     outcome.warnings.update(("the engine", calls.warning_text(each)) for each in caught)
     outcome.rows = [each.pack(table) for table, each in collectors.items()]
+    outcome.reads = {read for block in blocks for read in block.reads()}
     return outcome

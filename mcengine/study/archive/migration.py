@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from hashlib import blake2b
 from itertools import product
 from pathlib import Path, PurePath
@@ -25,8 +26,9 @@ from mcengine.errors import BadValue
 from mcengine.grid.bounds import options_for
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.cells import Cells
+from mcengine.grid.entries.keys import AXES
 from mcengine.grid.entries.presentation import read_label
-from mcengine.grid.entries.values import Free, read_axis
+from mcengine.grid.entries.values import Axis, Free, read_axis
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller, Inputs
 from mcengine.grid.products import Product
@@ -53,7 +55,8 @@ def record_of(folder: Folder) -> Record:
     for table in (top, *tables):
         catalog.take_user_code(table)
     grid = resolve_grid(top, tables, catalog, inputs, str(file))
-    return Record(grid.title, [_as_it_was(each, catalog) for each in grid.experiments])
+    patterns = [read_axis(AXES["patterns"], (top | x).get("patterns", 64)) for x in tables]
+    return Record(grid.title, list(map(partial(_as_it_was, catalog), grid.experiments, patterns)))
 
 
 def grid_of(folder: Folder, caller: Caller) -> Grid:
@@ -195,8 +198,9 @@ def _estimators(entry: Mapping[str, Any], code: Mapping[str, Any]) -> Iterator[C
         yield restored("method", facts, {})
 
 
-def _as_it_was(experiment: Experiment, catalog: _Catalog) -> Experiment:
-    products, cells = list(map(_with_former_keys, experiment.products)), experiment.cells
+def _as_it_was(catalog: _Catalog, experiment: Experiment, patterns: Axis) -> Experiment:
+    cells = experiment.cells
+    products = [_with_former_keys(each, patterns) for each in cells.products]
     if products != experiment.products:
         cells = Cells.of(products)
         cells.skipped = experiment.cells.skipped
@@ -211,12 +215,16 @@ def _as_it_was(experiment: Experiment, catalog: _Catalog) -> Experiment:
     )
 
 
-def _with_former_keys(product: Product) -> Product:
-    """`patterns` was no key of a cell whose gaps read the data, unless it asked for `integrate`."""
-    mechanism = product.tested_mechanism
-    if not mechanism or mechanism.blind or product.corner().scoring == "integrate":
+def _with_former_keys(product: Product, patterns: Axis) -> Product:
+    """The key `patterns` applied to other cells than today, and it enters their ids."""
+    cell, mechanism = product.corner(), product.tested_mechanism
+    formulas = cell.measure != "risk" or cell.model.user_code or cell.model.outline(cell).formulas
+    blind_or_asked = mechanism and (mechanism.blind or cell.scoring == "integrate")
+    applied = bool(blind_or_asked and cell.scoring != "test_set" and formulas)
+    if applied == ("patterns" in product.axes):
         return product
-    return replace(product, axes={k: axis for k, axis in product.axes.items() if k != "patterns"})
+    others = {key: axis for key, axis in product.axes.items() if key != "patterns"}
+    return replace(product, axes=others | ({"patterns": patterns} if applied else {}))
 
 
 def _with_former_defaults(method: Any) -> Any:

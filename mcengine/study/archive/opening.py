@@ -27,10 +27,8 @@ def open_record(folder: Folder) -> Record:
         ) from None
 
 
-def open_grid(
-    source: GridSource, out: Folder | None = None, caller: Caller = in_this_process
-) -> Grid:
+def open_grid(source: GridSource, caller: Caller = in_this_process) -> Grid:
     home = None if isinstance(source, Mapping) else Folder.of_grid(Path(source))
     if home and migration.is_needed(home):
         return migration.grid_of(home, caller)
-    return read_grid(source, out, caller)
+    return read_grid(source, caller)

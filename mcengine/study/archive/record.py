@@ -18,6 +18,7 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.cell import KEYS, Shift
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
+from mcengine.engine.methods.tuned import Tuned
 from mcengine.grid.answers import Answer, Trace
 from mcengine.grid.catalog import BUILT_IN, IMPLIED_METHODS
 from mcengine.grid.cells import Cells
@@ -26,6 +27,7 @@ from mcengine.grid.entries.values import Listed
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.products import Product
 from mcengine.usercode.data_files import DataFile
+from mcengine.usercode.params import decoded, encoded
 from mcengine.usercode.plugins.claim import Bounds, UserClaim
 from mcengine.usercode.plugins.functions import nested
 from mcengine.usercode.restoring import restored
@@ -80,6 +82,15 @@ def _plain(value: Any) -> dict[str, Any]:
         return {"$": "path", "path": value.as_posix()}
     if isinstance(value, Shift):
         return {"$": "test", "evaluation": value.name, "changes": value.changes}
+    if isinstance(value, Tuned):
+        tune = {name: encoded(list(values)) for name, values in value.tune.items()}
+        return {
+            "$": "tuned",
+            "stored_name": value.stored_name,
+            "base": value.base,
+            "tune": [*tune.items()],
+            "tune_by": value.tune_by,
+        }
     assert isinstance(value, Component), value
     return {
         "$": value.kind,
@@ -149,6 +160,9 @@ class _Reader:
                 return Path(table["path"])
             case "test":
                 return Shift(**table["changes"], _scoring=table["evaluation"])
+            case "tuned":
+                tune = {name: decoded(values) for name, values in table["tune"]}
+                return Tuned(table["base"], tune, table["tune_by"]).stored_as(table["stored_name"])
             case kind:
                 return _component(kind, table)
 

@@ -23,6 +23,7 @@ from mcengine.study.archive.corrections import are_pending, correction_of
 from mcengine.study.archive.opening import open_record
 from mcengine.study.archive.recomputing import Pick, differences, located, recomputed
 from mcengine.tasks.costs import job_seconds
+from mcengine.usercode.reads import changed
 from mcengine.version import __version__
 
 # All variants of one function or estimator: its kind, its name and its hash.
@@ -59,7 +60,7 @@ def _edited_files(folder: Folder, experiments: Sequence[Experiment]) -> dict[str
     return {
         name: f"{path} has changed since {name.rpartition('@')[0]} read it"
         for name, path, digest in (folder.manifest() or {}).get("reads", ())
-        if name in used
+        if name in used and changed(path, digest)
     }
 
 
