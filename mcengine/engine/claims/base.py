@@ -41,7 +41,7 @@ class Claim(Component, ABC):
     dashes: ClassVar[Dashes] = "dashed"
     # Further figures that go with it, by their names in the report's table of exhibits.
     exhibits: ClassVar[tuple[str, ...]] = ()
-    # What a reader of the log-log slopes should know.
+    # What a reader of the fitted power law should know.
     on_slopes: ClassVar[str] = ""
     why_no_bound: ClassVar[str] = "the claim gives no bound here"
 
@@ -88,6 +88,11 @@ class Claim(Component, ABC):
 def columns(cells: CellTable, rows: Array, *keys: str) -> list[Array]:
     geometry = cells.geometry
     return [(geometry[key] if key in geometry else cells.numbers(key))[rows] for key in keys]
+
+
+def is_built_in(method: Method, name: str) -> bool:
+    """A user's method or a tuned one may bear the same name, and no theorem is about those."""
+    return method.name == name and not (method.user_code or method.tuned)
 
 
 def balanced_mcar(cells: CellTable) -> Assumptions:

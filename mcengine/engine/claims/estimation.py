@@ -13,6 +13,7 @@ from mcengine.engine.claims.base import (
     Reference,
     balanced_mcar,
     columns,
+    is_built_in,
     largest_mean,
 )
 from mcengine.engine.methods.base import Method
@@ -35,7 +36,7 @@ class Estimation(_OnEstimation):
     exhibits = ("crossover",)
 
     def concerns(self, method: Method) -> bool:
-        return not method.user_code and method.name == "lda"
+        return is_built_in(method, "lda")
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         plain = method.stored_name == method.name
@@ -63,7 +64,7 @@ class SparseEstimation(_OnEstimation):
     description = "The mean excess risk of sparse_lda is at most of order √(s·log d/n)."
 
     def concerns(self, method: Method) -> bool:
-        return not method.user_code and method.name == "sparse_lda"
+        return is_built_in(method, "sparse_lda")
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return balanced_mcar(cells) | {

@@ -10,6 +10,7 @@ from mcengine.engine.claims.base import (
     SLIDES,
     Assumptions,
     Claim,
+    is_built_in,
 )
 from mcengine.engine.methods.base import Method
 from mcengine.engine.theory import predictions
@@ -30,7 +31,7 @@ class LogisticLink(Claim):
     why_no_bound = "needs few enough patterns to compute the bound, and a bound above 1e-8"
 
     def concerns(self, method: Method) -> bool:
-        return not method.user_code and method.name == "logistic"
+        return is_built_in(method, "logistic")
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return {

@@ -16,7 +16,7 @@ from scipy.special import chndtr, ndtr
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Cell
 from mcengine.engine.cell_table import CellTable
-from mcengine.engine.claims.base import Assumptions, Claim, Reference, columns
+from mcengine.engine.claims.base import Assumptions, Claim, Reference, columns, is_built_in
 from mcengine.engine.mechanisms.base import listed_patterns
 from mcengine.engine.methods.base import Method
 from mcengine.engine.models.gaussian import GaussianShape
@@ -32,7 +32,7 @@ class MixtureEstimation(Claim):
     why_no_bound = "needs gaussian or pattern_mixture, and blind gaps with few patterns"
 
     def concerns(self, method: Method) -> bool:
-        return not method.user_code and method.name == "mixture_lda"
+        return is_built_in(method, "mixture_lda")
 
     def assumptions(self, cells: CellTable, method: Method) -> Assumptions:
         return {"a built-in model with prior = 0.5": cells.equals("prior", 0.5)}

@@ -138,6 +138,7 @@ class Separable(_Chance):
     meaning = "It is the chance that a line still parts the two classes once entries are hidden."
     linear_axis = True
     often_extreme = True
+    better = "higher"
 
     def certain(self, evidence: Evidence) -> Array:
         one_axis = evidence.table.equals("centers", "one_axis")[evidence.cells, None]

@@ -83,7 +83,7 @@ class Estimate:
         quantiles: Array = -stdtrit(np.maximum(counts - 1, 1), tail)
         return quantiles.take(position).reshape(self.count.shape)
 
-    @np.errstate(over="ignore")
+    @np.errstate(over="ignore", invalid="ignore")
     def student(self, tail: float = 0.025) -> tuple[Array, Array]:
         half = self._quantile(tail) * self.se
         return self.mean - half, self.mean + half
@@ -95,6 +95,7 @@ class Estimate:
         centre, half = self.mean + pull / 2, np.sqrt(pull * variance + pull**2 / 4)
         return (centre - half) / (1 + pull), (centre + half) / (1 + pull)
 
+    @np.errstate(invalid="ignore")
     def with_unseen(
         self, ends: tuple[Array, Array], limits: tuple[float, float], tail: float, tries: Array
     ) -> tuple[Array, Array]:
@@ -110,7 +111,7 @@ class Estimate:
         )
         return low, high
 
-    @np.errstate(over="ignore")
+    @np.errstate(over="ignore", invalid="ignore")
     def hall(self, tail: float = 0.025) -> tuple[Array, Array]:
         """Hall's cubic transformation of the t statistic, with `tail` left out on each side."""
         root = np.sqrt(np.maximum(self.count, 1))

@@ -53,7 +53,7 @@ def _at_floor(finding: Finding) -> Array:
 def targets_of(experiment: Experiment, table: StoredTable, most_doublings: int = 64) -> Targets:
     count = len(experiment.cells)
     at_floor = np.zeros(count, bool)
-    targets = Targets(np.full(count, experiment.repetitions), np.zeros(count, bool), at_floor)
+    targets = Targets(experiment.cell_repetitions, np.zeros(count, bool), at_floor)
     if not experiment.precision or not most_doublings:
         return targets
     metrics = ["risk", "excess_risk"] if experiment.measure == "risk" else ["separable"]

@@ -202,7 +202,6 @@ def verdict_counts(checks: Sequence[Check]) -> dict[str, list[int]]:
     for check in checks:
         found = np.bincount(check.verdict[check.concerned], minlength=NO_VERDICT + 1)
         counts[check.claim.name] = counts.get(check.claim.name, 0) + found
-    every = checks[0].summary.experiment.catalog.every(Claim) if checks else []
     # The user's own claims come first.
-    ordered = sorted(every, key=lambda claim: not claim.user_code)
+    ordered = sorted((check.claim for check in checks), key=lambda claim: not claim.user_code)
     return {claim.name: counts[claim.name].tolist() for claim in ordered if claim.name in counts}

@@ -84,7 +84,7 @@ def shown_name(experiment: Experiment, component: Component, without: Collection
             and each.title_without((), telling) == component.title_without((), telling)
             for each in _by_title(experiment).get((kind, component.title), ())
         )
-    for stored, name in experiment.inputs.file_names().items():
+    for stored, name in experiment.file_names.items():
         text = text.replace(stored, name)
     return text + component.stored_name.removeprefix(component.title) if clash else text
 
@@ -126,7 +126,7 @@ def value_text(experiment: Experiment, value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
-        return experiment.inputs.file_names().get(value, value)
+        return experiment.file_names.get(value, value)
     if isinstance(value, tuple):
         return (
             "("

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from mcengine.engine.metrics.columns import Risk, Selected
+from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.precision import precision_notices
+from mcengine.reports.analysis.real_tables import Splits, root_mean_square
+from tests.support.runs import run_here, write_grid
+
+METRICS = """
+import numpy as np
+from mcengine import plugin
+
+@plugin.metric
+def errors(scores, y):
+    return np.sum(scores * y < 0)
+
+@plugin.metric
+def picky(y):
+    assert len(y) > 150
+    return np.mean(y)
+"""
+
+
+def split_tables(rows, n, tables=400, splits=30):
+    """Two equally good thresholds, each on its own feature: the gaps in risk, and the half gaps."""
+    rng = np.random.default_rng(n)
+    y = rng.choice([-1, 1], (tables, rows))
+    x = rng.standard_normal((2, tables, rows)) + 0.8 * y
+    gaps, half_gaps = np.zeros((2, tables, splits))
+    for split in range(splits):
+        train, test = np.split(rng.permutation(rows), [n])
+        cut = x[..., train].mean(axis=2, keepdims=True)
+        wrong = (x[..., test] - cut) * y[:, test] < 0
+        gap = 1.0 * wrong[0] - wrong[1]
+        gaps[:, split] = gap.mean(axis=1)
+        half_gaps[:, split] = (gap[:, ::2] - gap[:, 1::2]).mean(axis=1) / 2
+    return gaps, half_gaps
+
+
+@pytest.mark.parametrize("n", [20, 200, 320])
+def test_the_error_is_close_to_the_spread_between_tables(n):
+    gaps, half_gaps = split_tables(400, n)
+    splits, plain = Splits(*np.array([400, n, 400 - n])), Estimate.of(gaps)
+    estimate = splits.widened(plain, Risk(), root_mean_square(half_gaps))
+    covered, by_splits_alone = (
+        np.mean((a < 0) & (b > 0)) for a, b in map(Estimate.hall, (estimate, plain))
+    )
+    assert by_splits_alone < 0.6 and covered > 0.93
+    assert np.median(estimate.se) < 1.4 * plain.mean.std()
+    without_half_gaps = splits.widened(plain, Risk(), np.full(400, np.nan))
+    assert np.median(without_half_gaps.se) > 0.9 * plain.mean.std()
+
+
+@pytest.mark.parametrize("n", [10, 90])
+def test_a_mean_of_the_training_rows_gets_the_textbook_error(n):
+    rng = np.random.default_rng(0)
+    column = rng.standard_normal(100)
+    means = rng.permuted(np.tile(column, (5000, 1)), axis=1)[:, :n].mean(axis=1)
+    splits = Splits(*np.array([100, n, 100 - n]))
+    floor = splits.widened(Estimate.of(means), Selected(), np.array(np.nan)).floor
+    assert floor == pytest.approx(column.std(ddof=1) / 10, rel=0.04)
+
+
+@pytest.fixture
+def grid(tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1, 1], 300)
+    x = rng.standard_normal((300, 3)) + 0.5 * y[:, None]
+    pd.DataFrame(x, columns=list("abc")).assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
+    model = {"name": "table", "path": str(tmp_path / "rows.csv"), "target": "y"}
+    return {"model": model, "methods": ["lda", "perceptron"], "n": 30, "repetitions": 40}
+
+
+def test_a_study_speaks_of_all_the_rows_of_its_table(tmp_path, grid):
+    (tmp_path / "mine.py").write_text(METRICS)
+    grid |= {"plugins": ["mine.py"], "metrics": ["errors", "picky"]}
+    study = run_here(write_grid(tmp_path, grid), tmp_path / "out")
+    assert study.complete
+    lines = study.summary().query("method == 'lda'").set_index("metric")
+    risk = lines["mean"].risk
+    binomial = np.sqrt(risk * (1 - risk) / 300)
+    assert binomial < lines.se.risk < 1.4 * binomial
+    assert 0.75 * binomial < lines.se.errors / 270 < 1.5 * binomial
+    assert 0.6 < lines.se.picky * np.sqrt(300) < 1.4
+    (gap,) = study.compare("perceptron", "lda").itertuples()
+    assert 0.7 * binomial < gap.se < 2.2 * binomial
+    assert study.ranking().best.tolist() == [True, False]
+
+
+def test_precision_stops_at_the_floor_and_says_so(tmp_path, grid):
+    study = run_here(grid | {"methods": ["lda"], "precision": 0.01}, tmp_path / "out")
+    assert study.complete and len(study.rows()) <= 160
+    (notice,) = precision_notices(study._analysis.summaries)
+    assert "too few rows for a precision of 1%" in notice
+    loose = run_here(grid | {"methods": ["lda"], "precision": 0.4}, tmp_path / "out")
+    assert not precision_notices(loose._analysis.summaries)
