@@ -13,6 +13,18 @@ from scipy.stats import qmc
 from mcengine import plugin
 
 BETA = np.array([1.62434536, -0.61175641, -0.52817175, -1.07296862, 0.86540763])
+# The law of the first two features on each pattern of the MAR design: two means, a correlation and
+# a variance. They are the authors' own (ChristopheMuller/logistic_with_NAs on GitHub, data/SimMAR).
+MAR_LAWS = [
+    (-0.73716647, -0.07389439, 0.20680052, 0.23572292),
+    (-0.20416652, 0.23278469, -0.64448995, 0.50139663),
+    (0.56997400, 0.41920896, -0.90927833, 0.39870423),
+    (0.34185442, -1.22523612, 0.16524041, 0.26662631),
+    (0.47493407, -0.80947404, -0.03319892, 0.11814654),
+    (0.25931652, -0.13676212, 0.39622725, 0.25105194),
+    (0.05547366, -0.42383966, 0.38000133, 0.33108427),
+    (-0.64158847, -0.64764457, -0.49505902, 0.63345643),
+]
 
 
 def ar(d, correlation):
@@ -45,13 +57,13 @@ def mnar_mixture(share=0.25, draw=1):
 
 
 @plugin.model
-def mar_mixture(share=0.25, draw=1):
+def mar_mixture(share=0.25):
     """The first two features are always seen, and only their law depends on the pattern."""
-    # The authors drew these laws without a seed, so this is a draw of our own by their recipe.
-    generator = np.random.default_rng(draw)
     patterns = [(False, False, *rest) for rest in itertools.product([False, True], repeat=3)]
-    seen = [random_law(generator, 2) for _ in patterns]
-    laws = [(np.append(mean, [0, 0, 0]), block_diag(own, ar(3, 0.65))) for mean, own in seen]
+    laws = [
+        ([first, second, 0, 0, 0], block_diag(variance * ar(2, correlation), ar(3, 0.65)))
+        for first, second, correlation, variance in MAR_LAWS
+    ]
     return mixture(patterns, laws, share)
 
 

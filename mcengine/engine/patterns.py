@@ -11,8 +11,8 @@ def pattern_keys(observed: Array) -> Array:
     """One sortable key per row of an (n, d) mask, equal exactly where the rows are equal."""
     d = observed.shape[1]
     if d <= 16:  # NumPy sorts 16-bit keys by radix
-        powers = (1 << np.arange(d)).astype(np.float32)
-        keys: Array = (observed @ powers).astype(np.uint16)
+        # In single precision, OpenBLAS adds stray memory into unused lanes when d is 5, and warns.
+        keys: Array = (observed @ 2.0 ** np.arange(d)).astype(np.uint16)
         return keys
     packed = np.ascontiguousarray(np.packbits(observed, axis=1))
     return packed.view(f"S{packed.shape[1]}")[:, 0]
