@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.block import Job
+from mcengine.engine.block import Job, choice_jobs
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
@@ -86,7 +86,8 @@ class Experiment:
             kinds += [
                 (metric, True) for metric, _ in kinds if not metric or metric.expects_test_set
             ]
-        return [Job(method, *kind) for kind in kinds for method in self.methods]
+        jobs = [Job(method, *kind) for kind in kinds for method in self.methods]
+        return jobs + choice_jobs(self.methods)
 
     def job_names(self, metric: Metric | None) -> list[str]:
         return [Job(method, metric).stored_name for method in self.methods]

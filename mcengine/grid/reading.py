@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from importlib import import_module
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -93,10 +92,6 @@ def read_grid(
     if home := Folder.of_grid(path):
         inputs.folder, inputs.copies = home.source_root(), home.copies()
     return parse_grid(read_text(path), inputs, str(path))
-
-
-def stored_grid(folder: Folder) -> Any:
-    return import_module("mcengine.study.archive.opening").open_record(folder)
 
 
 def _plain(value: Any, objects: dict[str, Any], in_params: bool = False) -> Any:

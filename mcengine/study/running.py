@@ -118,14 +118,14 @@ def execute(
             for asked in chain([first], rounds):
                 session.compute(asked)
             session.finish()
-            analysis = Analysis(folder, session.record)  # type: ignore[arg-type]
+            analysis = Analysis(folder, session.record)
             _note(console, edited_meanwhile(folder, session.record.experiments))
             if any(experiment.precision for experiment in parsed.experiments):
                 _note(console, precision_notices(analysis.summaries))
             if any(experiment.metrics for experiment in parsed.experiments):
                 _note(console, analysis.null_notices)
             if report:
-                analysis.build_report()
+                analysis.update_report(workers)
     return analysis
 
 

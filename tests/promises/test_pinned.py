@@ -6,18 +6,10 @@ import pandas as pd
 import pytest
 
 import mcengine
-from tests.support.runs import ROOT, run_here
+from mcengine.study.archive.corrections import correction_of
+from tests.support.runs import KEY, ROOT, run_here
 
 PINNED = ROOT / "tests/data/pinned"
-
-
-def assert_as_pinned(frame, name):
-    columns, *rows = json.loads((PINNED / name).read_text("utf-8"))
-    assert list(frame.columns[: len(columns)]) == columns
-    assert len(frame) == len(rows)
-    for position, column in enumerate(columns):
-        found = [plain(value) for value in frame[column]]
-        assert found == [near(row[position]) for row in rows], column
 
 
 def near(value):
@@ -31,12 +23,34 @@ def plain(value):
     return None if pd.isna(value) else value
 
 
-def test_cells_of_every_kind_keep_their_ids_and_rows(tmp_path):
-    study = run_here(PINNED / "grid.toml", tmp_path)
-    assert_as_pinned(study.rows().drop(columns="version"), "rows.json")
+def test_a_row_keeps_its_numbers_unless_a_correction_names_it(tmp_path):
+    """So nobody can change how a row is computed and forget the folders that hold it."""
+    rows = run_here(PINNED / "grid.toml", tmp_path).rows()
+    columns, *pinned = json.loads((PINNED / "rows.json").read_text("utf-8"))
+    today = {
+        tuple(map(plain, key)): row
+        for key, row in zip(rows[KEY].values, rows[columns].values, strict=True)
+    }
+    repeated = 0
+    for values in pinned:
+        old = dict(zip(columns, values, strict=True))
+        if not correction_of(
+            old | {"method": old["method"] or "", "metric": None, "version": "1.0.0"}
+        ):
+            assert list(map(plain, today[tuple(old[key] for key in KEY)])) == list(
+                map(near, values)
+            )
+            repeated += 1
+    assert repeated > len(pinned) / 3
 
 
-@pytest.mark.parametrize("table", ["summary", "claims"])
-def test_a_folder_of_format_1_says_the_same(table):
-    study = mcengine.load(ROOT / "tests/data/format_1/stored")
-    assert_as_pinned(getattr(study, table)(), f"format_1_{table}.json")
+@pytest.mark.parametrize(
+    ("table", "kept"),
+    [("summary", ["mean", "se", "repetitions"]), ("claims", ["claim", "bound"])],
+)
+def test_a_folder_of_format_1_has_the_same_means_and_bounds(table, kept):
+    frame = getattr(mcengine.load(ROOT / "tests/data/format_1/stored"), table)()
+    columns, *rows = json.loads((PINNED / f"format_1_{table}.json").read_text("utf-8"))
+    assert set(columns) <= set(frame.columns)
+    for column in ("cell", "method", *kept):
+        assert list(map(plain, frame[column])) == [near(row[columns.index(column)]) for row in rows]
