@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -47,14 +45,6 @@ class Experiment:
     @property
     def products(self) -> list[Product]:
         return self.cells.products
-
-    @property
-    def inputs(self) -> Any:
-        return SimpleNamespace(file_names=lambda: self.file_names)
-
-    @property
-    def catalog(self) -> Any:
-        return SimpleNamespace(every=lambda _: self.claims)
 
     @cached_property
     def expected(self) -> Array:

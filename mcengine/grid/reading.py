@@ -94,6 +94,12 @@ def read_grid(
     return parse_grid(read_text(path), inputs, str(path))
 
 
+def stored_grid(folder: Folder) -> Any:
+    from importlib import import_module
+
+    return import_module("mcengine.study.archive.opening").open_record(folder)
+
+
 def _plain(value: Any, objects: dict[str, Any], in_params: bool = False) -> Any:
     """As a grid file could hold it. A text stands for each live object, which `objects` gets.
 

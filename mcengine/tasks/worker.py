@@ -36,6 +36,10 @@ def _prepared(cell: Cell, seed: int, _edits: int) -> tuple[Problem, dict[str, An
     return Problem(cell, seed), columns | {"cell": cell.id, "seed": seed, "version": __version__}
 
 
+def forget_prepared_cells() -> None:
+    _prepared.cache_clear()
+
+
 class _Collector:
     def __init__(self) -> None:
         self.shared: list[dict[str, Any]] = []

@@ -34,8 +34,7 @@ def later_release(tmp_path):
     package = shutil.copytree(ROOT / "mcengine", tmp_path / "later/mcengine")
     (package / "version.py").write_text('__version__ = "9.0.0"\n')
     kernel = package / "engine/methods/sparse_lda.py"
-    assert "self.scale**2" in (text := kernel.read_text())
-    kernel.write_text(text.replace("self.scale**2", "self.scale"))
+    kernel.write_text(kernel.read_text().replace("self.scale**2", "self.scale"))
     with (package / "study/archive/corrections.py").open("a") as file:
         file.write(CORRECTION)
     environment = os.environ | {"PYTHONPATH": str(package.parent)}

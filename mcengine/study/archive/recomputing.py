@@ -15,7 +15,7 @@ from mcengine.store.parts import Part
 from mcengine.store.schema import MEASURED
 from mcengine.store.table import StoredTable
 from mcengine.tasks.blocks import Block
-from mcengine.tasks.worker import run_task
+from mcengine.tasks.worker import forget_prepared_cells, run_task
 from mcengine.tasks.writer import unpack
 
 _TOLERANCE = 1e-7
@@ -58,6 +58,7 @@ def located(
 
 
 def recomputed(block: Block) -> dict[str, Any]:
+    forget_prepared_cells()
     outcome = run_task([block])
     if outcome.failures:
         raise BadValue(f"now fails with {outcome.failures[0].error}")
