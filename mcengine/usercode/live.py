@@ -79,7 +79,7 @@ def frozen(value: Any, grid: str) -> LiveCode:
     """The object as it is now. `grid` is a text that no other reading of a grid has."""
     content = _Content()
     fingerprint = content.hash(value := unfitted(value))
-    file = getattr(value, "__globals__", {}).get("__file__")
+    origin = next(iter(content.origins.values()), "the grid")
     name = getattr(value, "__name__", "")
     return LiveCode(
         "live",
@@ -88,8 +88,8 @@ def frozen(value: Any, grid: str) -> LiveCode:
         fingerprint,
         payload=DataFile.holding(_pickled(value, content.modules, grid), _PICKLE),
         text=name or " ".join(re.sub(r" at 0x\w+", "", repr(value)).split())[:_LONGEST_TEXT],
-        origin=Path(file).name if file else "the notebook",
-        filenames=frozenset(content.filenames),
+        origin=origin,
+        filenames=frozenset(file for file, each in content.origins.items() if each == origin),
         libraries=frozenset(content.libraries),
         is_marked=isinstance(value, FunctionType) and hasattr(value, MARK),
         has_fit=hasattr(value, "fit"),
@@ -184,7 +184,8 @@ class _Content:
     def __init__(self) -> None:
         self.modules: set[ModuleType] = set()
         self.libraries: set[str] = set()
-        self.filenames: set[str] = set()
+        # By the name under which the user's code was compiled: where the user finds that code.
+        self.origins: dict[str, str] = {}
         # The objects are kept, so that no other can take their ids.
         self._seen: dict[int, tuple[int, Any]] = {}
 
@@ -240,30 +241,30 @@ class _Content:
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
         code = function.__code__
         if not _is_library(_home(function)):
-            self.filenames.add(code.co_filename)
-        yield function.__name__, code, function.__defaults__, function.__kwdefaults__
-        yield from _members(function)
-        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        for name, line in dict(_outer_names(code)).items():
-            if name in cells or (name in function.__globals__ and name not in code.co_cellvars):
-                try:
-                    yield (
-                        name,
-                        self.hash(cells[name] if name in cells else function.__globals__[name]),
-                    )
-                except (TypeError, pickle.PicklingError) as error:
-                    place = f"line {line} of {function.__name__} uses {name}"
-                    raise Mistake(f"{place}, and Python {error}") from None
+            file = function.__globals__.get("__file__")
+            self.origins[code.co_filename] = Path(file).name if file else "the notebook"
+        yield function.__name__, code, *_members(function)
+        first, names = code.co_firstlineno, function.__globals__
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        used = [(name, line, names[name]) for name, line in _globals_of(code) if name in names]
+        used += [(name, first, cell) for name, cell in cells]
+        used += [("a default", first, (function.__defaults__, function.__kwdefaults__))]
+        for name, line, value in used:
+            try:
+                yield name, self.hash(value)
+            except (TypeError, pickle.PicklingError) as error:
+                place = f"line {line} of {function.__name__} uses {name}"
+                raise Mistake(f"{place}, and Python {error}") from None
 
 
-def _outer_names(code: CodeType) -> Iterator[tuple[str, int | None]]:
-    """The names that it reads from outside itself, and their lines."""
+def _globals_of(code: CodeType) -> Iterator[tuple[str, int]]:
+    """The globals that it may read, and their lines."""
     for each in dis.get_instructions(code):
-        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME") or each.opcode in dis.hasfree:
-            yield each.argval, each.positions and each.positions.lineno
+        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            yield each.argval, (each.positions and each.positions.lineno) or code.co_firstlineno
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _outer_names(constant)
+            yield from _globals_of(constant)
 
 
 def _members(owner: Any) -> list[tuple[str, Any]]:

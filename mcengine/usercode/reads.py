@@ -157,6 +157,8 @@ def _note(path: str, flags: int, frame: FrameType | None) -> None:
     whole = os.path.abspath(path)
     if is_installed(whole) or is_copy(whole) or whole.startswith(_SYSTEM_FOLDERS):
         return
+    if "__pycache__" in path:  # such as what Numba has compiled
+        return
     code, is_main, thread = _WATCH.running[-1]
     if (opener := _opener(frame, is_main, thread)) is None:
         return
