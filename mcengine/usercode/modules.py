@@ -69,12 +69,13 @@ class Imports:
     def _swapped(self) -> Iterator[None]:
         hidden, path = take_packages(self.packages), sys.path.copy()
         sys.modules.update(self.modules)
-        known = set(sys.modules)
+        known = sys.modules.copy()
         sys.path[:] = [*self.path_start, *path, *self.path_end]
         try:
             yield
         finally:
-            new = [name for name in sys.modules.keys() - known if is_users(sys.modules[name])]
+            added = sys.modules.keys() - known if len(sys.modules) != len(known) else ()
+            new = [name for name in added if is_users(sys.modules[name])]
             self.modules = _take([*self.modules, *new])
             self.packages.update(map(package_of, self.modules))
             sys.modules.update(hidden)
