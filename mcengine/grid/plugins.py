@@ -34,10 +34,10 @@ _UNMARKED = "put @plugin.method, or the decorator of its kind, above the functio
 
 
 def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Catalog, list[str]]:
-    """Takes the key out of each table. A plugin serves the whole grid, wherever it is named."""
+    """A plugin serves the whole grid, wherever it is named. Live objects are resolved in place."""
     loader, references = _Loader(inputs), []
     for table in tables:
-        value = table.pop("plugins", [])
+        value = table.get("plugins", [])
         entries = value if isinstance(value, list) else [value]
         if all(isinstance(entry, str) for entry in entries):
             references += [entry.strip() for entry in entries]

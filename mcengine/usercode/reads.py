@@ -17,6 +17,7 @@ from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
+from typing import NamedTuple
 
 from mcengine.usercode.code_hash import IMPORTS, canonical_module
 
@@ -39,10 +40,15 @@ _BYSTANDERS = (
 _Stamp = tuple[int, int] | None
 
 
+class _Call(NamedTuple):
+    code: str
+    is_main: Callable[[str], bool]
+    thread: int
+
+
 @dataclass
 class _Watch:
-    # The running code, innermost last: its digest, a test for its main file, and its thread.
-    running: list[tuple[str, Callable[[str], bool], int]] = field(default_factory=list)
+    running: _Call | None = None
     # By the code's digest: which top-level name opened which path, and that file's digest.
     reads: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)
     stamps: dict[str, _Stamp] = field(default_factory=dict)
@@ -78,11 +84,11 @@ def is_installed(filename: str) -> bool:
 @contextmanager
 def watched(digest: str, is_main: Callable[[str], bool]) -> Iterator[None]:
     _install_hook()
-    _WATCH.running.append((digest, is_main, threading.get_ident()))
+    outer, _WATCH.running = _WATCH.running, _Call(digest, is_main, threading.get_ident())
     try:
         yield
     finally:
-        _WATCH.running.pop()
+        _WATCH.running = outer
 
 
 def reads_of(digest: str, unreached: Collection[str] = ()) -> set[tuple[str, str]]:
@@ -144,14 +150,15 @@ def _digest(path: str, stamp: _Stamp) -> str:
 @cache
 def _install_hook() -> None:
     def hook(event: str, arguments: tuple[str | bytes | int, str, int]) -> None:
-        if event == "open" and _WATCH.running and not isinstance(arguments[0], int):
+        # Any thread may get here, so the running code is looked up only once.
+        if event == "open" and (call := _WATCH.running) and not isinstance(arguments[0], int):
             with suppress(OSError, ValueError):
-                _note(os.fsdecode(arguments[0]), arguments[2], sys._getframe().f_back)
+                _note(call, os.fsdecode(arguments[0]), arguments[2], sys._getframe().f_back)
 
     sys.addaudithook(hook)
 
 
-def _note(path: str, flags: int, frame: FrameType | None) -> None:
+def _note(call: _Call, path: str, flags: int, frame: FrameType | None) -> None:
     if path.endswith(".pyc"):
         path = importlib.util.source_from_cache(path)
     whole = os.path.abspath(path)
@@ -159,31 +166,30 @@ def _note(path: str, flags: int, frame: FrameType | None) -> None:
         return
     if "__pycache__" in path:  # such as what Numba has compiled
         return
-    code, is_main, thread = _WATCH.running[-1]
-    if (opener := _opener(frame, is_main, thread)) is None:
+    if (opener := _opener(frame, call)) is None:
         return
     if flags & _WRITING:  # a log or a cache, which is the code's result and not its input
         _WATCH.written.add(whole)
         _WATCH.stamps.pop(whole, None)
         return
     key = IMPORTS if opener and path.endswith(".py") else opener, path
-    if key not in (reads := _WATCH.reads.setdefault(code, {})) and whole not in _WATCH.written:
+    if key not in (reads := _WATCH.reads.setdefault(call.code, {})) and whole not in _WATCH.written:
         stamp = _WATCH.stamps.setdefault(whole, _stamp(whole))
         # The digest of a missing file is empty, so that its coming counts as a change.
         if stamp is None or os.path.isfile(whole):
             reads[key] = _digest(whole, stamp) if stamp else ""
 
 
-def _opener(frame: FrameType | None, is_main: Callable[[str], bool], thread: int) -> str | None:
+def _opener(frame: FrameType | None, call: _Call) -> str | None:
     """The top-level name in the main file, "" for other users' code, or None for nobody's."""
     while frame:
         code, module = frame.f_code, frame.f_globals.get("__name__", "")
         if not is_installed(code.co_filename):
             name = code.co_qualname.partition(".")[0]
-            return name if is_main(code.co_filename) and name.isidentifier() else ""
+            return name if call.is_main(code.co_filename) and name.isidentifier() else ""
         if code.co_name == "<module>" or module.startswith(_BYSTANDERS):
             return None
         if module.startswith("mcengine.usercode"):
-            return "" if threading.get_ident() == thread else None
+            return "" if threading.get_ident() == call.thread else None
         frame = frame.f_back
     return None
