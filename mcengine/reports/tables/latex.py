@@ -4,11 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from mcengine.messages import printable
+from mcengine.reports.tables import wrapping
 from mcengine.reports.tables.sheet import Entry, Sheet
 
-# More rows than this overrun a page, and more characters than this overrun a line.
+# More rows than this overrun a page.
 _MOST_FLOATING_ROWS = 40
-_MOST_CHARACTERS = 72
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -16,25 +17,33 @@ _GREEK = (
 )
 _SYMBOLS = (
     "pm times cdot leq geq neq approx infty in to surd ell dagger ddagger partial sum leftarrow "
-    "mu Delta varsigma varphi vartheta epsilon hbar"
+    "mu Delta varsigma varphi vartheta epsilon hbar div neg mathdollar mathsterling mathsection "
+    "mathparagraph"
 )
+# LaTeX's text versions of these come from a font that is embedded as Type 3, which journals refuse.
 _MATH = {
     character: f"\\{name}"
     for characters, names in (
         ("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", _GREEK),
-        ("±×·≤≥≠≈∞∈→√ℓ†‡∂∑←µ∆ςϕϑϵℏ", _SYMBOLS),
+        ("±×·≤≥≠≈∞∈→√ℓ†‡∂∑←µ∆ςϕϑϵℏ÷¬$£§¶", _SYMBOLS),
     )
     for character, name in zip(characters, names.split(), strict=True)
-} | {"−": "-", "<": "<", ">": ">", "|": "|", "ᵈ": "^d", "ⁿ": "^n"}
+}
+_MATH |= {"−": "-", "<": "<", ">": ">", "|": "|", "ᵈ": "^d", "ⁿ": "^n", "ª": "^a", "º": "^o"}
+_MATH |= {"°": r"^\circ", "¼": r"\frac14", "½": r"\frac12", "¾": r"\frac34"}
 _TEXT = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{character: f"\\{character}" for character in "&%#_{}"},
     # After a line break or a rule, LaTeX would take these for the start of an argument.
     **{character: f"{{{character}}}" for character in "[]*"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
-    "`": r"\textasciigrave{}",
+    "`": r"\`{}",
+    "´": r"\'{}",
+    "©": "(c)",
+    "®": "(R)",
     '"': r"\texttt{\char34}",
+    wrapping.BREAK: r"\allowbreak{}",
     "–": "--{}",
     "—": "---{}",
     "…": r"\dots{}",
@@ -44,7 +53,7 @@ _TEXT = {
     "”": "{''}",
 }
 # pdflatex has no letters past Latin Extended-A, and its default font lacks these too.
-_UNPRINTABLE = re.compile("[«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų\u017f-\U0010ffff]")
+_UNPRINTABLE = re.compile("[¢¤¥¦¨¯«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų\u017f-\U0010ffff]")
 _PIECES = re.compile(r"(?P<up>[⁻⁰¹²³⁴-⁹]+)|(?P<down>[₀-₉]+)|(?P<ligature>([-',])(?=\4))|.")
 
 
@@ -58,7 +67,7 @@ def escaped(text: str) -> str:
             return f"{found}{{}}"
         return f"${_MATH[found]}$" if found in _MATH else _TEXT.get(found, found)
 
-    return _PIECES.sub(piece, " ".join(unicodedata.normalize("NFC", text).split()))
+    return _PIECES.sub(piece, printable(" ".join(unicodedata.normalize("NFC", text).split())))
 
 
 def _line(entries: Sequence[Entry]) -> str:
@@ -93,37 +102,50 @@ def _body(sheet: Sheet) -> Iterator[str]:
     yield r"\bottomrule"
 
 
+def _longtable(sheet: Sheet, spec: str) -> list[str]:
+    return [
+        rf"\begin{{longtable}}{{{spec}}}",
+        rf"\caption{{{escaped(sheet.caption)}}} \\",
+        *(*_head(sheet), r"\endfirsthead", *_head(sheet), r"\endhead", *_body(sheet)),
+        r"\end{longtable}",
+    ]
+
+
+def _wrapped(sheet: Sheet) -> Iterator[str]:
+    """A table of several pages cannot be shrunk, so its columns get shares of the line."""
+    yield r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}"
+    for part, shares in wrapping.parts(sheet):
+        columns = (
+            rf">{{\ragged{'right' if index < part.stubs else 'left'}\arraybackslash}}"
+            rf"p{{\dimexpr{share:.3f}\linewidth-2\tabcolsep}}"
+            for index, share in enumerate(shares)
+        )
+        yield from _longtable(part, "\n  ".join(columns))
+    yield r"\endgroup"
+
+
 def to_latex(sheet: Sheet, floating: bool = True) -> str:
     """A `table` with its caption, a `longtable` if it needs pages, or the bare `tabular`."""
-    columns = list(zip(sheet.head[-1], *sheet.body, strict=True))
-    spec = "l" * sheet.stubs + "r" * (len(columns) - sheet.stubs)
-    caption, packages = rf"\caption{{{escaped(sheet.caption)}}}", ["booktabs"]
-    wide = sum(max(len(each.text) for each in column) + 2 for column in columns) > _MOST_CHARACTERS
+    spec = "l" * sheet.stubs + "r" * (len(sheet.head[-1]) - sheet.stubs)
+    packages, wide = ["booktabs"], wrapping.is_wide(sheet)
     lines = [rf"\begin{{tabular}}{{{spec}}}", *_head(sheet), *_body(sheet), r"\end{tabular}"]
     if not floating:
         lines.insert(0, f"% {escaped(sheet.caption)}")
-    elif len(sheet.body) > _MOST_FLOATING_ROWS:
-        packages.append("longtable")
-        lines = [
-            r"\begingroup\scriptsize\setlength{\tabcolsep}{3pt}" if wide else r"\begingroup\small",
-            rf"\begin{{longtable}}{{{spec}}}",
-            *(f"{caption} \\\\", *_head(sheet), r"\endfirsthead", *_head(sheet), r"\endhead"),
-            *(*_body(sheet), r"\end{longtable}", r"\endgroup"),
-        ]
-    else:
+    elif len(sheet.body) + len(sheet.breaks) / 2 <= _MOST_FLOATING_ROWS:
         if wide:
             packages.append("graphicx")
             shrink = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
             lines = [shrink, *lines[:-1], r"\end{tabular}}"]
-        lines = [
-            r"\begin{table}",
-            r"\centering\small",
-            rf"{caption}\smallskip",
-            *lines,
-            r"\end{table}",
-        ]
+        caption = rf"\caption{{{escaped(sheet.caption)}}}\smallskip"
+        lines = [r"\begin{table}", r"\centering\small", caption, *lines, r"\end{table}"]
+    elif wide:
+        packages += ["longtable", "array"]
+        lines = list(_wrapped(sheet))
+    else:
+        packages.append("longtable")
+        lines = [r"\begingroup\small", *_longtable(sheet, spec), r"\endgroup"]
     text = "\n".join(lines)
     remarks = [rf"% Needs \usepackage{{{','.join(packages)}}}."]
-    if user_code := "".join(dict.fromkeys(_UNPRINTABLE.findall(text))):
-        remarks.append(f"% Needs XeLaTeX or LuaLaTeX, with a font that has {user_code}.")
+    if lacking := "".join(dict.fromkeys(_UNPRINTABLE.findall(text))):
+        remarks.append(f"% Needs XeLaTeX or LuaLaTeX, with a font that has {lacking}.")
     return "\n".join([*remarks, text, ""])
