@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any
-from warnings import warn
 
 from matplotlib.figure import Figure
 
@@ -14,7 +13,7 @@ from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.standings import standings
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
-from mcengine.reports.figures.canvas import WIDTHS, Picture, house_style
+from mcengine.reports.figures.canvas import WIDTHS, house_style
 from mcengine.reports.figures.lines import metric_figures
 from mcengine.reports.figures.winners import winner_map
 from mcengine.reports.view.dimensions import Selection, dimension
@@ -55,12 +54,6 @@ def _plot_of(experiment: Experiment, asked: Mapping[str, Any]) -> Plot:
     return replace(inherited, **{role: asdict(own)[role] for role in given})
 
 
-def _handed_over(picture: Picture) -> Figure:
-    if picture.font_notice:
-        warn(picture.font_notice, stacklevel=4)
-    return picture.figure
-
-
 def line_figure(
     summary: Summary,
     checks: list[Check],
@@ -83,7 +76,7 @@ def line_figure(
         picture = next(metric_figures(summary, checks, metric, plot, selection, inches), None)
     if picture is None:
         raise UsageError(f"No row chosen from {experiment.name} has {metric}.")
-    return _handed_over(picture)
+    return picture.figure
 
 
 def winner_figure(
@@ -99,4 +92,4 @@ def winner_figure(
         raise UsageError(f"{experiment.name} has no two methods to compare by {metric or 'risk'}.")
     with house_style():
         picture = winner_map(summary, outcome, metric, selection, keys, inches)
-    return _handed_over(picture)
+    return picture.figure

@@ -5,11 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
-from mcengine.messages import headline, plural
-from mcengine.reports.analysis.verdicts import VERDICTS, verdict_counts
-from mcengine.reports.view.wording import heading, method_names, number
+from mcengine.messages import headline, plural, printable
+from mcengine.reports.page import overview
 from mcengine.study.analysis import Analysis
 from mcengine.study.checking import Checked
 from mcengine.study.console import duration
@@ -24,6 +21,10 @@ def short_path(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
+def _say(*lines: str) -> None:
+    print(printable("\n".join(lines)))
+
+
 def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: range) -> None:
     from rich.console import Console
     from rich.table import Table
@@ -33,7 +34,8 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: 
     for index, name in enumerate(columns):
         table.add_column(name, justify="right" if index in numeric else "left", overflow="fold")
     for row in rows[:_MOST_LINES]:
-        table.add_row(*map(Text, row))  # as Text, so that a name like [red] is not markup
+        # As Text, so that a name like [red] is not markup.
+        table.add_row(*(Text(printable(entry)) for entry in row))
     console = Console(highlight=False, width=None if os.isatty(1) else 160)
     console.print(table)
     if len(rows) > _MOST_LINES:
@@ -52,59 +54,30 @@ def print_plan(plan: Plan) -> None:
         print("\nNothing to do: every row is stored.")
     print(f"Peak memory: about {size_text(plan.peak_bytes)} per worker.")
     for notice in plan.notices:
-        print(f"Note: {notice}")
+        _say(f"Note: {notice}")
 
 
 def print_checks(results: Sequence[Checked], notices: Sequence[str]) -> None:
     for each in results:
         outcome = "FAILED" if each.tried.problem else "ok"
-        print(f"{outcome:6} {each.kind} {each.title}" + (f" ({each.where})" if each.where else ""))
+        _say(f"{outcome:6} {each.kind} {each.title}" + (f" ({each.where})" if each.where else ""))
         for line in each.tried.passed:
-            print(f"         {line}")
+            _say(f"         {line}")
     if not results:
         print("The grid is sound, and has no code of your own to try.")
     for notice in notices:
-        print(f"Note: {notice}")
+        _say(f"Note: {notice}")
 
 
 def print_results(analysis: Analysis) -> None:
     """Means over the cells, the winners, and the verdicts."""
-    rows = []
-    for summary in analysis.summaries:
-        finding = summary.findings[summary.main_metric]
-        for index, label in enumerate(method_names(summary.experiment)):
-            means = finding.mean[:, index]
-            ends = np.fmin.reduce(means), np.fmax.reduce(means)
-            rows.append(
-                [
-                    "" if index else summary.experiment.name,
-                    label,
-                    f"{len(means):,}",
-                    f"{finding.estimate.count[:, index].sum():,}",
-                    f"{heading(summary.experiment, summary.main_metric)} "
-                    + " to ".join(dict.fromkeys(map(number, ends))),
-                ]
-            )
-    print_table(["experiment", "method", "cells", "rows", "cell means"], rows, range(2, 4))
-    if analysis.outcomes:
-        print("\nWho won:")
-    for outcome in analysis.outcomes:
-        name = f"{outcome.summary.experiment.name}: " if len(analysis.summaries) > 1 else ""
-        print(f"  {name}{outcome.headline}", *outcome.remarks(), sep="\n    ")
-    lines = [
-        f"  {claim}: "
-        + ", ".join(f"{n:,} {v}" for v, n in zip(VERDICTS, counts[:4], strict=False) if n)
-        for claim, counts in verdict_counts(analysis.checks).items()
-        if any(counts[:4])
-    ]
-    if lines:
-        print("\nClaims, by cell:", *lines, sep="\n")
-    print()
+    print_table(overview.COLUMNS, analysis.overview["rows"], range(2, 4))
+    _say(*analysis.overview["lines"], "")
 
 
 def print_locations(analysis: Analysis, page: Path | None) -> None:
     if page:
-        print(f"Report: {short_path(page)}")
+        _say(f"Report: {short_path(page)}")
     for table in dict.fromkeys(job.table for e in analysis.grid.experiments for job in e.jobs):
         path = short_path(analysis.folder.path / table)
         print(f"Rows:   pandas.read_parquet({path.as_posix()!r})")

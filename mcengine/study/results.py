@@ -297,14 +297,14 @@ class Study:
         return _frame(frames.gather(SCHEMAS["failures"], (part.read() for part in parts)))
 
     def report(self) -> Path:
-        """Builds the report from the stored rows, and returns the path of its page.
+        """Brings the report up to date with the stored rows, and returns the path of its page.
 
         Examples
         --------
         >>> study.report().name
         'index.html'
         """
-        self._analysis.build_report()
+        self._analysis.update_report()
         return self._analysis.page
 
     def _frame(self, table: pa.Table) -> "DataFrame":

@@ -1,11 +1,14 @@
 """The size and lettering of every figure. Matplotlib's global state is left as it was."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -14,22 +17,32 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from mcengine.reports.figures.fonts import FONT, lend_fonts
-from mcengine.reports.view.wording import power_of_ten
+from mcengine.messages import power_of_ten, printable
 
 # In inches: one column of a two-column journal, and the text of a whole page.
 WIDTHS = {"column": 3.25, "page": 6.5}
 INK = "#444444"
 _POINTS = 8.0
 _SMALL = 7.0
+# Matplotlib takes each character from the first of these that has it.
+_FONTS = (
+    *("DejaVu Sans", "STIXGeneral", "Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Zen Hei"),
+    *("Hiragino Sans", "Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+    *("Noto Sans Devanagari", "Noto Sans Thai", "Nirmala UI", "Leelawadee UI"),
+)
+_NO_GLYPH = "Glyph .* missing|Matplotlib currently does not support"
+_TICK_LABELS = ("labelleft", "labelbottom")
 _STYLE: dict[Any, Any] = {
     "font.size": _POINTS,
-    "font.sans-serif": [FONT],
     "axes.titlesize": _POINTS,
     "axes.titlepad": 4,
+    # Left open, the title's height is searched for at every drawing, which is slow.
+    "axes.titley": 1.0,
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -60,10 +73,17 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+@cache
+def fonts() -> list[str]:
+    return [name for name in _FONTS if name in get_font_names()]
+
+
 @contextmanager
-def house_style(base: Sequence[str] = ("default",)) -> Iterator[None]:
-    with matplotlib.style.context([*base, _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+def house_style() -> Iterator[None]:
+    """For making a figure. A character that no font has gives its warning when it is saved."""
+    style = matplotlib.style.context(["default", _STYLE, {"font.family": fonts()}])
+    with style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _NO_GLYPH)
         yield
 
 
@@ -71,24 +91,50 @@ class Canvas(Figure):
     """A figure that keeps its style when it is saved later, and that a notebook shows."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with house_style(base=()):
+        with mpl.rc_context(_STYLE):
             super().savefig(*arguments, **options)
 
-    def as_bytes(self, kind: str, **options: Any) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format=kind, **options)
-        return buffer.getvalue()
-
     def _repr_png_(self) -> bytes:
-        return self.as_bytes("png", dpi=150)
+        self.savefig(buffer := io.BytesIO(), format="png", dpi=150)
+        return buffer.getvalue()
 
 
 @dataclass(frozen=True)
 class Picture:
     figure: Canvas
     caption: str
-    # What the figure itself says of characters that no font has.
-    font_notice: str = ""
+
+
+def _spare_ticks(axes: Axes) -> None:
+    """Ticks take most of the time to save. One line draws the grid, and only labelled ones stay."""
+    ruling = []
+    for index, axis in enumerate((axes.xaxis, axes.yaxis)):
+        settings, scaled = axis.get_tick_params(), axis.get_transform().transform
+        if settings["gridOn"]:
+            low, high = scaled(axis.get_view_interval())
+            shares = (scaled(axis.get_majorticklocs()) - low) / (high - low)
+            for share in shares[(shares >= 0) & (shares <= 1)]:
+                ruling += [np.roll([share, end], index) for end in (0, 1, np.nan)]
+        axis.set_visible(any(value for key, value in settings.items() if key in _TICK_LABELS))
+    if ruling:
+        axes.grid(False)
+        look = {"color": _STYLE["grid.color"], "lw": _STYLE["grid.linewidth"], "zorder": 0.5}
+        axes.add_artist(Line2D(*np.transpose(ruling), transform=axes.transAxes, **look))
+
+
+def save_for_report(job: tuple[Canvas, Path]) -> bool:
+    """Writes an SVG and a PDF file. Returns whether some character is in none of the fonts."""
+    figure, stem = job
+    with house_style(), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", _NO_GLYPH)
+        for axes in figure.axes:
+            _spare_ticks(axes)
+        if engine := figure.get_layout_engine():
+            engine.execute(figure)
+        figure.set_layout_engine(None)  # or each file would be drawn twice
+        figure.savefig(f"{stem}.svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(f"{stem}.pdf", metadata={"CreationDate": None})
+    return any(re.match(_NO_GLYPH, str(each.message)) for each in caught)
 
 
 def characters_in(inches: float, points: float = _POINTS) -> int:
@@ -98,7 +144,7 @@ def characters_in(inches: float, points: float = _POINTS) -> int:
 
 def wrapped(text: str, inches: float, points: float = _POINTS) -> str:
     """A setting such as η = 0.3 stays on one line."""
-    tied = text.replace(" = ", "\xa0=\xa0")
+    tied = printable(text).replace(" = ", "\xa0=\xa0")
     lines = textwrap.fill(tied, characters_in(inches, points), break_on_hyphens=False)
     return lines.replace("\xa0=\xa0", " = ")
 
@@ -129,6 +175,7 @@ def entitle(figure: Figure, title: str) -> None:
 
 def name_ticks(axes: Axes, names: Sequence[str], inches: float) -> float:
     """Puts names along the x axis, slanted if they need it. Returns the height that this takes."""
+    names = list(map(printable, names))
     axes.set_xlim(-0.5, len(names) - 0.5)
     if (longest := max(map(len, names))) < characters_in(inches / len(names), _SMALL):
         axes.set_xticks(range(len(names)), names)
@@ -158,7 +205,9 @@ def log_ticks(axis: Axis, low: float, high: float, at: Sequence[float] = ()) -> 
     powers = np.arange(np.floor(np.log10(low) / stride), np.log10(high) / stride + 1) * stride
     leads = (1, 1.5, 2, 3, 5, 7) if decades < 0.7 else (1, 2, 5) if decades < 1.8 else (1,)
     ticks = np.outer(10.0 ** powers.clip(-307, 307), leads)
-    axis.set_major_locator(FixedLocator(list(at) or ticks.ravel().tolist()))
+    # A tick beyond the axis's margin is never seen, but takes as long to make.
+    ticks = ticks[np.abs(np.log10(ticks) - np.log10(low) - decades / 2) <= 0.56 * decades]
+    axis.set_major_locator(FixedLocator(list(at) or ticks.tolist()))
     axis.set_minor_locator(NullLocator())
     plain = low >= 0.001 and high <= 10_000
     axis.set_major_formatter(FuncFormatter(_plain_tick if plain else _log_tick))
@@ -176,7 +225,6 @@ def _add_legend(figure: Figure, handles: Sequence[Any]) -> mpl.legend.Legend:
         legend = figure.legend(handles, ["x"] * len(labels), loc="lower center", ncols=columns)
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)
-        lend_fonts(legend)
         if columns == 1 or legend.get_window_extent().width < (width - 0.05) * figure.dpi:
             return legend
         legend.remove()
@@ -189,9 +237,9 @@ def finish(
     """Adds the legend and the notes below the panels, which keep their size."""
     legend = _add_legend(figure, handles) if handles else None
     width, footer = figure.get_figwidth(), 0.03
-    note = figure.text(0.04, footer, " ".join(notes), transform=figure.dpi_scale_trans)
-    notice = lend_fonts(figure)
-    note.set(text=wrapped(" ".join([*notes, notice]), width, 6.5), size=6.5, color=INK, va="bottom")
+    text = wrapped(" ".join(notes), width, 6.5)
+    note = figure.text(0.04, footer, text, size=6.5, color=INK, va="bottom")
+    note.set_transform(figure.dpi_scale_trans)
     if note.get_text():
         footer += note.get_window_extent().height / figure.dpi + 0.04
     if legend:
@@ -201,4 +249,4 @@ def finish(
     figure.set_layout_engine(
         ConstrainedLayoutEngine(rect=(0, footer / height, 1, 1 - footer / height))
     )
-    return Picture(figure, caption, notice)
+    return Picture(figure, caption)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -100,6 +101,8 @@ class _Drawing:
         floor = scale_y(grid[0, 0], self._lines, quantity, source.plot.yscale)
         if source.numeric_x:
             scale_x(grid[0, 0], layout.x, source.shown(layout.x))
+        # Or each band would move the ends of every panel.
+        setp(grid, autoscalex_on=False)
         taller = 0.0
         for place, axes in np.ndenumerate(grid):
             if place not in panels:
@@ -115,6 +118,9 @@ class _Drawing:
             if (place[0], place[1] - 1) not in panels:
                 axes.tick_params(labelleft=True)
                 axes.set_ylabel(canvas.wrapped(quantity.heading, 1.7))
+        if source.numeric_x:
+            setp(grid, autoscalex_on=True)
+            grid[0, 0].autoscale_view()
         figure.set_figheight(figure.get_figheight() + taller)
 
         placed = [key for key in (layout.x, layout.color, layout.column, layout.row) if key]

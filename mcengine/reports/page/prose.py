@@ -123,4 +123,4 @@ def methods_paragraph(summaries: Sequence[Summary], runs: Sequence[dict[str, Any
         for name, version in (run["versions"] | run.get("libraries", {})).items():
             versions.setdefault(name, []).append(version)
     software = listed(f"{name} {'/'.join(dict.fromkeys(v))}" for name, v in versions.items())
-    return " ".join([*sentences, f"Software: {software}."])
+    return " ".join([*sentences, f"Software: {software}."] if software else sentences)

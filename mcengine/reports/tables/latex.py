@@ -3,8 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
-from mcengine.messages import printable
 from mcengine.reports.tables import wrapping
 from mcengine.reports.tables.sheet import Entry, Sheet
 
@@ -57,6 +57,7 @@ _UNPRINTABLE = re.compile("[¢¤¥¦¨¯«»ÐÞðþĄąĐđĘęĦħĮįĸĿŀŉ
 _PIECES = re.compile(r"(?P<up>[⁻⁰¹²³⁴-⁹]+)|(?P<down>[₀-₉]+)|(?P<ligature>([-',])(?=\4))|.")
 
 
+@lru_cache(4096)
 def escaped(text: str) -> str:
     def piece(match: re.Match[str]) -> str:
         found = match[0]
@@ -67,7 +68,7 @@ def escaped(text: str) -> str:
             return f"{found}{{}}"
         return f"${_MATH[found]}$" if found in _MATH else _TEXT.get(found, found)
 
-    return _PIECES.sub(piece, printable(" ".join(unicodedata.normalize("NFC", text).split())))
+    return _PIECES.sub(piece, " ".join(unicodedata.normalize("NFC", text).split()))
 
 
 def _line(entries: Sequence[Entry]) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcengine.errors import UsageError
-from mcengine.messages import plural
+from mcengine.messages import plural, power_of_ten
 from mcengine.reports.analysis.standings import Standings, standings
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.tables.rounding import with_error
@@ -19,7 +19,6 @@ from mcengine.reports.view.wording import (
     fixed_settings,
     listed,
     metric_title,
-    power_of_ten,
     setting,
     symbol,
     value_text,

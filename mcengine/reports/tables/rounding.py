@@ -1,8 +1,9 @@
 """A mean with its standard error, to the digits that the error supports."""
 
 import math
+from decimal import Decimal
 
-from mcengine.reports.view.wording import power_of_ten
+from mcengine.messages import power_of_ten
 
 _EXACT_DIGITS = 4
 # An error this far below its mean is the rounding of the computation itself.
@@ -25,9 +26,10 @@ def with_error(mean: float, se: float, exact: bool = False) -> str:
 
 def _written(values: list[float], last: int) -> str:
     """Rounded to 10^last. Very small and very large values share one power of ten."""
-    rounded = [round(value, -last) + 0.0 for value in values]
-    lead = _exponent(max(map(abs, rounded)), 12)
+    # As decimals, since rounding may pass the largest float.
+    rounded = [round(Decimal(value), -last) + 0 for value in values]
+    lead = max(map(abs, rounded)).adjusted()
     if -4 <= lead < 7:
         return " ± ".join(f"{each:,.{max(-last, 0)}f}" for each in rounded).replace("-", "−")
-    text = " ± ".join(f"{each / 10.0**lead:.{lead - last}f}" for each in rounded).replace("-", "−")
+    text = " ± ".join(f"{each.scaleb(-lead):.{lead - last}f}" for each in rounded).replace("-", "−")
     return f"({text})×{power_of_ten(lead)}" if len(values) > 1 else f"{text}×{power_of_ten(lead)}"

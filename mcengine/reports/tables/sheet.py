@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcengine.messages import printable
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -10,6 +12,9 @@ class Entry:
     bold: bool = False
     # The columns that a heading spans.
     span: int = 1
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "text", printable(self.text))
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,9 @@ class Sheet:
     caption: str
     # The rows that start a new group.
     breaks: frozenset[int] = frozenset()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "caption", printable(self.caption))
 
     def headings(self) -> list[str]:
         """One for each column, for formats that have a single line of them."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _THIN, _BROAD = re.compile(r"[ .,;:()fijlrt]"), re.compile(r"[^ .,;:()0-9a-ln-vx
 _PIECE = re.compile(r"[^ _(=]{1,14}[_(=]*|[_(=]+")
 
 
+@lru_cache(4096)
 def _width(text: str, bold: bool = False) -> float:
     digits = 1.05 * len(text) - 0.35 * len(_THIN.findall(text)) + 0.6 * len(_BROAD.findall(text))
     return digits * (1.15 if bold else 1)
@@ -27,7 +29,7 @@ def _width(text: str, bold: bool = False) -> float:
 
 def _widths(lines: Sequence[Sequence[Entry]]) -> Array:
     columns = zip(*lines, strict=True)
-    return np.array([max(_width(e.text, e.bold) for e in set(column)) for column in columns])
+    return np.array([max(_width(e.text, e.bold) for e in column) for column in columns])
 
 
 def is_wide(sheet: Sheet) -> bool:
@@ -38,11 +40,12 @@ def is_wide(sheet: Sheet) -> bool:
 def _breakable(entry: Entry) -> Entry:
     """Long names may be broken, best after an underscore, a bracket or an equals sign."""
     text = re.sub(r"\S{13,}", lambda word: BREAK.join(_PIECE.findall(word[0])), entry.text)
-    return replace(entry, text=text)
+    return entry if text == entry.text else replace(entry, text=text)
 
 
-def _longest_word(entry: Entry) -> Entry:
-    return replace(entry, text=max(re.split(f"[ {BREAK}]", entry.text), key=len))
+def _longest_word(column: Sequence[Entry]) -> float:
+    words = " ".join(entry.text for entry in column).replace(BREAK, " ").split()
+    return max(map(_width, set(words)), default=0)
 
 
 def parts(sheet: Sheet) -> Iterator[tuple[Sheet, Array]]:
@@ -55,7 +58,7 @@ def parts(sheet: Sheet) -> Iterator[tuple[Sheet, Array]]:
     lines = [list(map(_breakable, head)), *body]
     whole, of_body = _widths([head, *sheet.body]) + _GAP, _widths(sheet.body)
     of_body[: sheet.stubs] = np.minimum(of_body[: sheet.stubs], _NARROWEST)
-    words = _widths([list(map(_longest_word, line)) for line in lines])
+    words = [_longest_word(column) for column in zip(*lines, strict=True)]
     least = np.minimum(np.maximum(words, of_body) + _GAP, whole)
 
     # In a table of text alone, the first two columns name the rows.
