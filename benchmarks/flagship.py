@@ -18,7 +18,8 @@ from mcengine.grid.reading import read_grid
 from mcengine.store.folder import Folder
 from mcengine.study.console import Console
 from mcengine.study.launching import Launch
-from mcengine.study.running import begin_run, current_targets
+from mcengine.study.session import Session
+from mcengine.study.strategies.choice import rounds_of
 from mcengine.tasks.backlog import Backlog
 from mcengine.tasks.blocks import Task
 from tests.support.ray_cluster import running_cluster
@@ -31,15 +32,15 @@ def _after_start_up(address: str | None, workers: int | None) -> dict[str, float
     """The seconds from the first task to the last commit, once the workers have answered."""
     grid, console = read_grid(GRID), Console(progress=False)
     executor = open_executor(address, workers, console.notice)
-    with TemporaryDirectory() as out, (folder := Folder(Path(out))).locked():
-        begin_run(folder, grid, {})
+    with TemporaryDirectory() as out, Session(folder := Folder(Path(out)), console) as session:
+        session.begin(grid, first := next(rounds_of(grid, folder.tables)))
         waiting = executor.capacity
         for _ in range(waiting):
             executor.submit(Task(blocks_of(USUAL | {"d": 1000, "repetitions": 2000})))
         while waiting:
             waiting -= len(executor.wait(1))
         tables, wall, cpu = folder.tables(), time.perf_counter(), time.process_time()
-        backlog = Backlog(grid.experiments, current_targets(grid, tables, 0), tables)
+        backlog = Backlog(first.experiments, first.repetitions, tables)
         (launch := Launch(folder, console)).execute(backlog, executor)
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         executor.close()

@@ -1,13 +1,14 @@
 """One experiment, resolved: its cells, its methods, and all else that its rows are read by."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.block import Job, choice_jobs
+from mcengine.engine.cell import Cell
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
@@ -16,6 +17,9 @@ from mcengine.engine.metrics.columns import COLUMNS
 from mcengine.grid.cells import Cells
 from mcengine.grid.entries.presentation import Labels, Plot, telling_settings
 from mcengine.grid.products import Product
+
+# An exact mean takes milliseconds, so an experiment that has more of them than this gets none.
+MOST_EXACT_MEANS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +45,41 @@ class Experiment:
     half_gaps: bool
     # If a search chose the cells: the repetitions that it gave to each.
     searched: Array | None = None
+    # The exact means that are worked out already, by the cell's id and the method's stored name.
+    exact_means: dict[tuple[int, str], float] = field(default_factory=dict, repr=False)
 
     @property
     def products(self) -> list[Product]:
         return self.cells.products
 
     @cached_property
+    def has_formula(self) -> Array:
+        """By (cell, method): whether a formula gives the mean excess risk."""
+        corners = [each.corner() for each in self.products]
+        known = [[each.has_expected_excess(cell) for each in self.methods] for cell in corners]
+        return np.repeat(np.logical_and(known, self.searched is None), self.cells.sizes, axis=0)
+
+    def _exact_places(self) -> dict[tuple[int, str], tuple[int, int]]:
+        few = np.count_nonzero(self.has_formula) <= MOST_EXACT_MEANS
+        places = np.argwhere(self.has_formula).tolist() if few else []
+        return {(int(self.cells.ids[i]), self.stored_methods[j]): (i, j) for i, j in places}
+
+    def lacking_means(self) -> dict[tuple[int, str], tuple[Method, Cell]]:
+        """Those that `expected` would have to work out."""
+        return {
+            key: (self.methods[method], self.cells[cell])
+            for key, (cell, method) in self._exact_places().items()
+            if key not in self.exact_means
+        }
+
+    @cached_property
     def expected(self) -> Array:
         """The exact mean excess risk by (cell, method), and NaN where it is not known."""
-        cells, means = self.cells, np.full((len(self.cells), len(self.methods)), np.nan)
-        for column, method in zip(means.T, self.methods, strict=True):
-            known = [method.has_expected_excess(each.corner()) for each in cells.products]
-            for row in np.flatnonzero(np.repeat(known, cells.sizes)).tolist():
-                column[row] = method.expected_excess(cells[row])
+        for key, (method, cell) in self.lacking_means().items():
+            self.exact_means[key] = method.expected_excess(cell)
+        means = np.full(self.has_formula.shape, np.nan)
+        for key, place in self._exact_places().items():
+            means[place] = self.exact_means[key]
         return means
 
     @property

@@ -1,6 +1,6 @@
 """A folder's rows with what follows from them, each part worked out when it is first needed."""
 
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
@@ -9,7 +9,6 @@ from typing import Any
 from warnings import warn
 
 from mcengine.cluster.pool import map_in_workers, usable_cores
-from mcengine.grid.reading import Grid, stored_grid
 from mcengine.messages import with_home
 from mcengine.reports.analysis.nulls import null_notices
 from mcengine.reports.analysis.option_columns import OptionColumns
@@ -17,25 +16,37 @@ from mcengine.reports.analysis.summary import Summary, summarise
 from mcengine.reports.analysis.verdicts import Check, judge
 from mcengine.reports.page import overview, publishing
 from mcengine.reports.view.winners import Winners
-from mcengine.store.folder import Folder, fault_notices, writing_to
+from mcengine.store.folder import RECORD, Folder, fault_notices, writing_to
 from mcengine.store.provenance import computing_runs
 from mcengine.store.table import StoredTable
+from mcengine.study import exact_means
+from mcengine.study.archive.opening import open_record
+from mcengine.study.archive.record import Record
 
 # One process makes the figures, and cannot keep more than these busy with saving them.
-_MOST_WORKERS = 4
+_MOST_SAVING = 4
+
+
+@cache
+def _software() -> str:
+    """A fingerprint of the code that makes a report."""
+    package = Path(__file__).parents[1]
+    sources = publishing.checksums(package, [*package.rglob("*.py"), *package.rglob("*.html")])
+    return publishing.fingerprint(sources, [*map(metadata.version, ("matplotlib", "scipy"))])
 
 
 class Analysis:
-    def __init__(self, folder: Folder, grid: Grid) -> None:
-        self.folder, self.grid = folder, grid
+    def __init__(self, folder: Folder, record: Record) -> None:
+        self.folder, self.record = folder, record
         # Read now, since a later run may record another study in the folder.
-        files = (folder.path / name for name in ("study.json", "grid.toml"))
-        self._record = publishing.checksums(folder.path, files)
+        files = (folder.path / name for name in (RECORD, "grid.toml"))
+        self._recorded = publishing.checksums(folder.path, files)
+        exact_means.recall(self.page.parent, _software(), record.experiments)
 
     @classmethod
     def of_folder(cls, path: str | PathLike[str]) -> "Analysis":
         folder = Folder(with_home(path))
-        return cls(folder, stored_grid(folder))
+        return cls(folder, open_record(folder))
 
     @cached_property
     def tables(self) -> dict[str, StoredTable]:
@@ -46,11 +57,16 @@ class Analysis:
 
     @cached_property
     def summaries(self) -> list[Summary]:
-        return [summarise(experiment, self.tables) for experiment in self.grid.experiments]
+        return [summarise(experiment, self.tables) for experiment in self.record.experiments]
+
+    @property
+    def of_grids(self) -> list[Summary]:
+        """The cells that a search chose are judged by its answers alone."""
+        return [each for each in self.summaries if each.experiment.searched is None]
 
     @cached_property
     def checks(self) -> list[Check]:
-        return judge(self.summaries)
+        return judge(self.of_grids)
 
     @property
     def null_notices(self) -> list[str]:
@@ -59,11 +75,11 @@ class Analysis:
     @cached_property
     def outcomes(self) -> list[Winners]:
         """Of the experiments that compare methods."""
-        return list(filter(None, map(Winners.of, self.summaries)))
+        return list(filter(None, map(Winners.of, self.of_grids)))
 
     @cached_property
     def options(self) -> OptionColumns:
-        return OptionColumns(self.grid.experiments)
+        return OptionColumns(self.record.experiments)
 
     @property
     def page(self) -> Path:
@@ -73,7 +89,7 @@ class Analysis:
     def overview(self) -> dict[str, Any]:
         """What the command line prints: the `rows` of a table, and `lines` of text."""
         return {
-            "rows": list(overview.method_rows(self.summaries)),
+            "rows": list(overview.method_rows(self.of_grids)),
             "lines": list(overview.conclusions(self.summaries, self.checks, self.outcomes)),
         }
 
@@ -88,7 +104,9 @@ class Analysis:
         from mcengine.reports.page.building import write_report
 
         path, made_from = self.folder.path, self._fingerprint()
-        workers = min(workers or _MOST_WORKERS, usable_cores(), _MOST_WORKERS)
+        workers = min(workers or usable_cores(), usable_cores())
+        in_workers = partial(map_in_workers, workers=min(workers, _MOST_SAVING))
+        exact_means.work_out(self.record.experiments, workers)
         with writing_to(path):
             (path / ".staging").mkdir(exist_ok=True)
             with TemporaryDirectory(dir=path / ".staging") as staged:
@@ -98,26 +116,25 @@ class Analysis:
                     self.summaries,
                     self.checks,
                     self.outcomes,
+                    self.record.answers,
                     computing_runs(self.folder.runs()),
                     fault_notices(self.tables),
-                    map if workers == 1 else partial(map_in_workers, workers=workers),
+                    map if workers == 1 else in_workers,
                 )
+                exact_means.keep(Path(staged), _software(), self.record.experiments)
                 publishing.publish(Path(staged), self.page.parent, made_from, self.overview)
 
     @property
     def _title(self) -> str:
-        return self.grid.title or self.folder.path.resolve().name
+        return self.record.title or self.folder.path.resolve().name
 
     def _fingerprint(self) -> str:
         """Of all that the report is made from. A part's name holds its checksum."""
-        path, package = self.folder.path, Path(__file__).parents[1]
         return publishing.fingerprint(
             self._title,
-            self._record,
+            self._recorded,
             {name: [part.path.name for part in each.parts] for name, each in self.tables.items()},
             fault_notices(self.tables),
             computing_runs(self.folder.runs()),
-            publishing.checksums(path, path.glob("inputs/**/*")),
-            publishing.checksums(package, [*package.rglob("*.py"), *package.rglob("*.html")]),
-            [metadata.version(name) for name in ("matplotlib", "numpy", "scipy")],
+            _software(),
         )

@@ -5,19 +5,22 @@ from dataclasses import asdict, replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mcengine.errors import BadValue, UsageError
-from mcengine.grid.entries.presentation import Plot, read_plot
+from mcengine.grid.entries.presentation import Plot, is_formula, read_plot
 from mcengine.grid.experiment import Experiment
+from mcengine.messages import plural
 from mcengine.reports.analysis.standings import standings
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures.canvas import WIDTHS, house_style
-from mcengine.reports.figures.lines import metric_figures
+from mcengine.reports.figures.lines import drawings
 from mcengine.reports.figures.winners import winner_map
-from mcengine.reports.view.dimensions import Selection, dimension
-from mcengine.reports.view.filters import as_list, read_key, read_metric
+from mcengine.reports.view.dimensions import Selection, dimension, evaluated, keys_of
+from mcengine.reports.view.filters import as_list, read_formula, read_key, read_metric
 
 
 def _inches(width: Any) -> float | None:
@@ -34,14 +37,17 @@ def _plot_of(experiment: Experiment, asked: Mapping[str, Any]) -> Plot:
     """What is asked for replaces the grid's own choice, and takes its keys from other roles."""
     given = {role: value for role, value in asked.items() if value is not None}
     for role in given.keys() & {"x", "color"}:
-        given[role] = read_key(experiment, given[role])
+        if role == "x" and is_formula(given[role]):
+            evaluated(experiment, read_formula(given[role]))  # which refuses an unknown key
+        else:
+            given[role] = read_key(experiment, given[role])
     if "facet" in given:
         given["facet"] = [read_key(experiment, key) for key in as_list(given["facet"])]
     if "curves" in given:
         given["curves"] = as_list(given["curves"])
-    keys = [given.get("x"), given.get("color"), *given.get("facet", ())]
+    keys, claims = [*keys_of(experiment), "snr", "separation"], experiment.claims
     try:
-        own = read_plot(given, list(filter(None, keys)), [])
+        own = read_plot(given, keys, [], [claim.name for claim in claims])
     except BadValue as error:
         raise UsageError(f"The plot {error}.") from None
     grid = experiment.plot
@@ -54,6 +60,29 @@ def _plot_of(experiment: Experiment, asked: Mapping[str, Any]) -> Plot:
     return replace(inherited, **{role: asdict(own)[role] for role in given})
 
 
+def _refuse_flat_x(experiment: Experiment, plot: Plot, selection: Selection) -> None:
+    if plot.formula:
+        values = evaluated(experiment, plot.formula)[np.ix_(selection.cells, selection.methods)]
+        values = values[np.isfinite(values)]
+        flat = np.allclose(values, values[:1], rtol=1e-12, atol=0)
+    else:
+        along = dimension(experiment, str(plot.x))
+        flat = plot.x != "method" and len(along.taken(selection.along(along))) < 2
+    if flat:
+        raise UsageError(f"{plot.x} has only one value here, so it cannot be the x axis.")
+
+
+def _axes(ax: Any, width: Any) -> list[Axes]:
+    given = [] if ax is None else np.asarray(ax, object).ravel().tolist()
+    if ax is not None and not (given and all(isinstance(each, Axes) for each in given)):
+        raise UsageError(
+            "ax must be a Matplotlib Axes, or one for each panel, from plt.subplots()."
+        )
+    if given and width is not None:
+        raise UsageError("With ax, your own figure sets the size. Leave width out.")
+    return given
+
+
 def line_figure(
     summary: Summary,
     checks: list[Check],
@@ -61,22 +90,32 @@ def line_figure(
     y: str | None,
     roles: Mapping[str, Any],
     width: Any,
+    ax: Any,
 ) -> Figure:
-    experiment = summary.experiment
+    experiment, axes = summary.experiment, _axes(ax, width)
     plot, inches = _plot_of(experiment, roles), _inches(width)
-    if roles["x"] and plot.x and plot.x != "method":
-        along = dimension(experiment, plot.x)
-        if len(along.taken(selection.along(along))) < 2:
-            raise UsageError(f"{plot.x} has only one value here, so it cannot be the x axis.")
+    if roles["x"]:
+        _refuse_flat_x(experiment, plot, selection)
+    if len(axes) == 1 and not roles["facet"]:
+        plot = replace(plot, facet=())
     if y is None:
         metric = (summary.plotted or [summary.metric_for(selection.cells, selection.methods)])[0]
     else:
         metric = read_metric(experiment, y)
-    with house_style():
-        picture = next(metric_figures(summary, checks, metric, plot, selection, inches), None)
-    if picture is None:
+    drawing = next(drawings(summary, checks, metric, plot, selection, len(axes) == 1), None)
+    if drawing is None:
         raise UsageError(f"No row chosen from {experiment.name} has {metric}.")
-    return picture.figure
+    if not axes:
+        with house_style():
+            return drawing.picture(inches).figure
+    if len(axes) != len(drawing.panels):
+        raise UsageError(
+            f"The plot has {plural(len(drawing.panels), 'panel')}, and ax holds {len(axes)} axes. "
+            "Give one for each panel, or choose the panels with facet and with filters."
+        )
+    drawing.draw_into(axes)
+    figure: Figure = axes[0].figure.figure  # the first may be a subfigure
+    return figure
 
 
 def winner_figure(

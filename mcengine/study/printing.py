@@ -71,14 +71,25 @@ def print_checks(results: Sequence[Checked], notices: Sequence[str]) -> None:
 
 def print_results(analysis: Analysis) -> None:
     """Means over the cells, the winners, and the verdicts."""
-    print_table(overview.COLUMNS, analysis.overview["rows"], range(2, 4))
-    _say(*analysis.overview["lines"], "")
+    if rows := analysis.overview["rows"]:
+        print_table(overview.COLUMNS, rows, range(2, 4))
+        _say(*analysis.overview["lines"], "")
+    answers = analysis.record.answers
+    several = len({each.name for each in analysis.record.experiments}) > 1
+    for each in answers[:_MOST_LINES]:
+        _say(f"{each.experiment}: {each.sentence}" if several else each.sentence)
+        if each.file:
+            _say(f"  This grid shows it: {short_path(analysis.folder.path / each.file)}")
+    if len(answers) > _MOST_LINES:
+        _say(f"… and {len(answers) - _MOST_LINES} more answers")
+    if answers:
+        print()
 
 
 def print_locations(analysis: Analysis, page: Path | None) -> None:
     if page:
         _say(f"Report: {short_path(page)}")
-    for table in dict.fromkeys(job.table for e in analysis.grid.experiments for job in e.jobs):
+    for table in dict.fromkeys(job.table for e in analysis.record.experiments for job in e.jobs):
         path = short_path(analysis.folder.path / table)
         print(f"Rows:   pandas.read_parquet({path.as_posix()!r})")
 

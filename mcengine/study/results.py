@@ -15,16 +15,28 @@ from mcengine.reports.analysis.precision import targets_of
 from mcengine.reports.analysis.rows import asked_rows
 from mcengine.reports.analysis.standings import contenders
 from mcengine.reports.analysis.summary import Summary, paired
+from mcengine.reports.page import overview
+from mcengine.reports.tables import laws
+from mcengine.reports.tables.answers import answer_table
 from mcengine.reports.tables.pivot import table_of
 from mcengine.reports.tables.table import Table
 from mcengine.reports.view.dimensions import Selection
-from mcengine.reports.view.filters import as_list, named, one_name, read_key, read_metric, select
+from mcengine.reports.view.filters import (
+    as_list,
+    named,
+    one_name,
+    read_formula,
+    read_key,
+    read_metric,
+    select,
+)
 from mcengine.reports.view.wording import method_names
 from mcengine.store.schema import METRICS, SCHEMAS
 from mcengine.study.analysis import Analysis
 from mcengine.tasks.backlog import Backlog
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from pandas import DataFrame
 
@@ -55,10 +67,15 @@ class Study:
     """
 
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis, self._grid = analysis, analysis.grid
+        self._analysis, self._record = analysis, analysis.record
 
     def __repr__(self) -> str:
         return f"<Study {self.path}: {', '.join(self.experiments)}>"
+
+    def _repr_html_(self) -> str:
+        analysis = self._analysis
+        sheet = overview.short_sheet(analysis.summaries, analysis.outcomes, self._record.answers)
+        return Table(sheet)._repr_html_()
 
     @property
     def path(self) -> Path:
@@ -66,12 +83,12 @@ class Study:
 
     @property
     def experiments(self) -> list[str]:
-        return [experiment.name for experiment in self._grid.experiments]
+        return list(dict.fromkeys(experiment.name for experiment in self._record.experiments))
 
     @property
     def complete(self) -> bool:
         """Whether every row that the grid asks for is stored."""
-        experiments = self._grid.experiments
+        experiments = self._record.experiments
         targets = [targets_of(e, self._analysis.tables[e.measure]).repetitions for e in experiments]
         return not Backlog(experiments, targets, self._analysis.tables).rows_missing
 
@@ -123,6 +140,24 @@ class Study:
         checks = [check for check in self._analysis.checks if check.summary.experiment in chosen]
         pieces = (piece for check in checks for piece in frames.claim_pieces(check))
         return self._frame(frames.gather(frames.CLAIMS, pieces))
+
+    def answers(self, experiment: str | None = None) -> "DataFrame":
+        """What the grid's `find` has found: a row for each method and setting that was asked about.
+
+        The free keys hold the found cell. `value` lies between `low` and `high` with 95%
+        confidence, and `sentence` says what it and the `verdict` mean.
+
+        Parameters
+        ----------
+        experiment : its name; without it, all experiments.
+
+        Examples
+        --------
+        >>> study.answers().sentence.tolist()
+        []
+        """
+        names = {each.name for each in self._chosen(experiment)}
+        return _frame(answer_table([x for x in self._record.answers if x.experiment in names]))
 
     def compare(
         self, first: str, second: str, experiment: str | None = None, *, metric: str | None = None
@@ -229,6 +264,7 @@ class Study:
         yscale: str | None = None,
         curves: str | Sequence[str] | None = None,
         width: str | float | None = None,
+        ax: "Axes | Sequence[Axes] | None" = None,
         experiment: str | None = None,
         **filters: Any,
     ) -> "Figure":
@@ -238,12 +274,16 @@ class Study:
 
         Parameters
         ----------
-        x, color : a key, such as "n", "method" or "method_scale".
+        x, color : a key, such as "n", "method" or "method_scale". x may be an expression, such
+            as "d / n".
         y : a metric, such as "excess_risk".
         facet : one or two keys, with a panel for each value.
         yscale : "linear" or "log".
-        curves : which of "bound", "prediction", "rate" and "limit" to draw; [] draws none.
+        curves : which of "bound", "expected", "prediction", "rate" and "limit" to draw. The name
+            of a claim draws its bound alone, and [] draws none.
         width : "column" (3.25 inches), "page" (6.5), or a number of inches.
+        ax : axes of your own figure to draw into, or a list with one for each panel. That figure
+            is returned.
         experiment : its name, if the study has several.
         filters : the values to keep, such as `eta=0.3` or `methods=["lda", "sparse_lda"]`.
 
@@ -256,7 +296,7 @@ class Study:
         summary, selection = self._view(experiment, filters, x, color, facet)
         checks = [check for check in self._analysis.checks if check.summary is summary]
         roles = {"x": x, "color": color, "facet": facet, "yscale": yscale, "curves": curves}
-        return line_figure(summary, checks, selection, y, roles, width)
+        return line_figure(summary, checks, selection, y, roles, width, ax)
 
     def plot_winners(
         self,
@@ -284,6 +324,41 @@ class Study:
 
         summary, selection = self._view(experiment, filters)
         return winner_figure(summary, selection, _judging(summary, metric), [x, y], width)
+
+    def scaling(
+        self,
+        metric: str | None = None,
+        *,
+        by: str | Sequence[str],
+        experiment: str | None = None,
+        **filters: Any,
+    ) -> "DataFrame":
+        """One power law for each method: mean ≈ `constant` × each term to its `exponent`.
+
+        `low` and `high` give a 95% interval, which counts the scatter of the cells about the law.
+        `misfit` is the largest relative distance of a cell's mean from the law. `cells` counts
+        those that were used: all whose mean is positive and has no heavy tail.
+
+        Parameters
+        ----------
+        metric : without it the excess risk, or the risk where that is unknown.
+        by : the terms. Each is a key or an expression, such as "n" or "1 - eta".
+        experiment : its name, if the study has several.
+        filters : the values to keep, such as `eta=0.3` or `methods=["lda", "sparse_lda"]`.
+
+        Examples
+        --------
+        >>> study.scaling("excess_risk", by=["n"], methods="lda").term.tolist()
+        ['n']
+        """
+        from pandas import DataFrame
+
+        if not (terms := [read_formula(each) for each in as_list(by)]):
+            raise UsageError('A power law needs a term, such as by=["n"].')
+        summary, selection = self._view(experiment, filters)
+        name = metric or summary.metric_for(selection.cells, selection.methods)
+        rows = laws.law_rows(summary, read_metric(summary.experiment, name), terms, selection)
+        return DataFrame(rows, columns=list(laws.COLUMNS))
 
     def failures(self) -> "DataFrame":
         """The key and the cause of each row that failed in the last run.
@@ -313,7 +388,7 @@ class Study:
     def _chosen(self, name: str | None) -> list[Experiment]:
         if name is not None and name not in self.experiments:
             raise UsageError(f"There is no experiment {name!r}: {nearest(name, self.experiments)}")
-        return [each for each in self._grid.experiments if name in (None, each.name)]
+        return [each for each in self._record.experiments if name in (None, each.name)]
 
     def _summaries(self, name: str | None) -> list[Summary]:
         chosen = self._chosen(name)
@@ -322,11 +397,19 @@ class Study:
     def _view(
         self, name: str | None, filters: dict[str, Any], *placed: Any
     ) -> tuple[Summary, Selection]:
-        if len(chosen := self._chosen(name)) > 1:
+        if name is None and len(self.experiments) > 1:
             names = ", ".join(map(repr, self.experiments))
             raise UsageError(f"Say which experiment you mean, with experiment=, from {names}.")
-        selection = select(chosen[0], filters, [str(k) for keys in placed for k in as_list(keys)])
-        return self._summaries(name)[0], selection
+        if len(summaries := self._summaries(name)) > 1:
+            asked = str(as_list(filters.get("methods", filters.get("method")))[0])
+            summaries = [x for x in summaries if named(x.experiment, x.experiment.methods, asked)]
+        if len(summaries) != 1:
+            names = ", ".join(dict.fromkeys(n for x in self._chosen(name) for n in method_names(x)))
+            raise UsageError(
+                f"Each method of a search has its own cells. Choose with methods=, from {names}."
+            )
+        keys = [str(key) for each in placed for key in as_list(each)]
+        return summaries[0], select(summaries[0].experiment, filters, keys)
 
 
 def _judging(summary: Summary, typed: str | None) -> str | None:

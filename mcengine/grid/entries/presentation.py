@@ -1,14 +1,16 @@
 """`label`, `title` and `plot`: what a reader is shown. None of them enters a stored row."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mcengine.engine.component import Component, option_text
 from mcengine.errors import BadValue
 from mcengine.grid.entries.keys import ALIASES
-from mcengine.grid.entries.values import Choice, Free
+from mcengine.grid.entries.values import Choice
+from mcengine.grid.expressions import Expression
 from mcengine.messages import nearest, shown
 
 
@@ -90,11 +92,12 @@ def telling_settings(namesakes: Sequence[Component]) -> set[str]:
     }
 
 
-REFERENCE_CURVES = ("bound", "prediction", "rate", "limit")
+REFERENCE_CURVES = ("bound", "expected", "prediction", "rate", "limit")
 
 
 @dataclass(frozen=True)
 class Plot:
+    # A key, or an expression on keys.
     x: str | None = None
     color: str | None = None
     facet: tuple[str, ...] = ()
@@ -103,20 +106,49 @@ class Plot:
     curves: tuple[str, ...] | None = None
 
     @property
+    def formula(self) -> Expression | None:
+        return Expression(self.x, ALIASES) if self.x and is_formula(self.x) else None
+
+    @property
     def placed(self) -> list[str]:
-        return [key for key in (self.x, self.color, *self.facet) if key]
+        return [key for key in (self.x, self.color, *self.facet) if key and not is_formula(key)]
 
 
-def read_plot(table: Any, keys: Collection[str], metrics: Collection[str]) -> Plot:
-    """`keys` and `metrics` are all that any experiment of the grid might have."""
+def is_formula(typed: Any) -> bool:
+    return isinstance(typed, str) and not typed.strip().isidentifier()
+
+
+def _read_key(axis: Choice, typed: Any) -> str:
+    # A swept parameter of an estimator is in no catalog.
+    swept = str(typed).startswith("method_") and not is_formula(typed)
+    name: str = typed if swept else axis.read(typed)
+    return ALIASES.get(name, name)
+
+
+def _read_x(axis: Choice, typed: Any) -> str:
+    if not is_formula(typed):
+        return _read_key(axis, typed)
+    formula = Expression(typed, ALIASES)
+    for name in formula.names:
+        if name not in axis.options and not name.startswith("method_"):
+            raise BadValue(f"uses the unknown key {name}: {nearest(name, axis.options)}")
+    if not formula.names:
+        raise BadValue("uses no key")
+    return formula.text
+
+
+def read_plot(
+    table: Any, keys: Collection[str], metrics: Collection[str], claims: Collection[str] = ()
+) -> Plot:
+    """The names are all that any experiment of the grid might have."""
     axis = Choice((*keys, *ALIASES, "method"))
-    kinds: dict[str, Choice | Free] = {
-        "x": axis,
-        "color": axis,
-        "facet": axis,
-        "y": Choice(tuple(metrics)),
-        "yscale": Choice(("linear", "log")),
-        "curves": Choice(REFERENCE_CURVES),
+    kinds: dict[str, Callable[[Any], str]] = {
+        "x": partial(_read_x, axis),
+        "color": partial(_read_key, axis),
+        "facet": partial(_read_key, axis),
+        "y": Choice(tuple(metrics)).read,
+        "yscale": Choice(("linear", "log")).read,
+        "curves": Choice((*REFERENCE_CURVES, *claims)).read,
     }
     if not isinstance(table, Mapping):
         raise BadValue('must be a table, such as { x = "n", color = "eta" }')
@@ -127,13 +159,10 @@ def read_plot(table: Any, keys: Collection[str], metrics: Collection[str]) -> Pl
         several = key in ("facet", "curves")
         names = []
         for entry in value if several and isinstance(value, list) else [value]:
-            # A swept parameter of an estimator is in no catalog.
-            swept = kinds[key] is axis and str(entry).startswith("method_")
             try:
-                name = (Free("") if swept else kinds[key]).read(entry)
+                names.append(kinds[key](entry))
             except BadValue as error:
                 raise BadValue(f"has {key} = {shown(entry)}, which {error}") from None
-            names.append(ALIASES.get(name, name))
         read[key] = tuple(names) if several else names[0]
     plot = Plot(**read)
     if len(set(plot.placed)) < len(plot.placed) or len(plot.facet) > 2:
@@ -143,9 +172,11 @@ def read_plot(table: Any, keys: Collection[str], metrics: Collection[str]) -> Pl
 
 def plot_problems(plot: Plot, keys: Collection[str], metrics: Collection[str]) -> list[str]:
     """`keys` and `metrics` are those of one experiment."""
+    # These three may follow from other keys.
+    read = set(plot.formula.names if plot.formula else ()) - {"s", "snr", "separation"}
     problems = [
         f"plot uses {key}, which this experiment does not set"
-        for key in plot.placed
+        for key in (*plot.placed, *sorted(read))
         if key != "method" and key not in keys
     ]
     if plot.y and plot.y not in metrics:

@@ -1,67 +1,13 @@
-"""How the excess risk scales: log-log slopes, covering constants, and the crossover dimension."""
+"""How the excess risk scales: the constants that cover a rate, and the crossover dimension."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
 
 from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.theory import bounds
-from mcengine.reports.analysis.intervals import Estimate
-from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
-
-
-@dataclass(frozen=True)
-class Slopes:
-    """One slope for each line of cells that differ in the variable alone."""
-
-    method: int
-    variable: str
-    fixed_keys: list[str]
-    first_cell: Array
-    points: Array
-    slope: Array
-    half_width: Array
-
-
-def fit_slopes(x: Array, estimate: Estimate, line: Array) -> tuple[Array, Array, Array]:
-    """Points, least-squares slopes of log mean on log x, and 95% half-widths, for each line.
-
-    Cells are independent, so their Monte Carlo errors add up. The interval is for the slope of the
-    true means over these points, and does not assume that they lie on a straight line.
-    """
-    points, mean = np.bincount(line), estimate.mean
-    log_x = np.log(x)
-    log_x -= ratio(np.bincount(line, log_x), points)[line]
-    spread = np.bincount(line, log_x**2)
-    weight = ratio(log_x, np.where(spread > 1e-20, spread, 0)[line])
-    slope = np.where(spread > 1e-20, np.bincount(line, weight * np.log(mean)), np.nan)
-    shares = (weight * estimate.se / mean) ** 2
-    variance = np.bincount(line, shares)
-    # Satterthwaite's degrees of freedom.
-    freedom = ratio(variance**2, np.bincount(line, shares**2 / np.maximum(estimate.count - 1, 1)))
-    return points, slope, stdtrit(np.maximum(freedom, 1), 0.975) * np.sqrt(variance)
-
-
-def slopes(summary: Summary) -> Iterator[Slopes]:
-    experiment, excess = summary.experiment, summary.findings.get("excess_risk")
-    cells = experiment.cells
-    for index, method in enumerate(experiment.methods if excess else ()):
-        variables = {key: ([key], cells.numbers(key)) for key in ("n", "d")}
-        if method.sparse:
-            variables["s·log d"] = ["s", "d"], cells.numbers("s") * np.log(cells.numbers("d"))
-        for name, (keys, x) in variables.items():
-            if not excess or not set(keys) & set(cells.axes):
-                continue
-            finding, fixed = excess[:, index], [key for key in cells.axes if key not in keys]
-            usable = (finding.mean > 0) & (finding.se > 0) & ~finding.heavy_tail & (x > 0)
-            if usable.any():
-                first, line = cells.groups(fixed)
-                fit = fit_slopes(x[usable], finding.estimate[usable], line[usable])
-                if (kept := np.flatnonzero(np.isfinite(fit[1]))).size:
-                    yield Slopes(index, name, fixed, first[kept], *(each[kept] for each in fit))
 
 
 @dataclass(frozen=True)

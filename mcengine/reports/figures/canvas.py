@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from mcengine.messages import power_of_ten, printable
@@ -178,12 +179,14 @@ def name_ticks(axes: Axes, names: Sequence[str], inches: float) -> float:
     names = list(map(printable, names))
     axes.set_xlim(-0.5, len(names) - 0.5)
     if (longest := max(map(len, names))) < characters_in(inches / len(names), _SMALL):
-        axes.set_xticks(range(len(names)), names)
+        axes.set_xticks(range(len(names)), names, parse_math=False)
         return 0
     crowded = inches / len(names) < (0.2 if longest <= 28 else 0.45)
     slant: dict[str, Any] = {"rotation": 90, "va": "center"} if crowded else {"rotation": 40}
     lines = names if crowded else [textwrap.fill(name, 28) for name in names]
-    axes.set_xticks(range(len(names)), lines, ha="right", rotation_mode="anchor", **slant)
+    axes.set_xticks(
+        range(len(names)), lines, ha="right", rotation_mode="anchor", parse_math=False, **slant
+    )
     return 0.055 * longest if crowded else 0.04 * min(longest, 28)
 
 
@@ -200,6 +203,8 @@ def _plain_tick(value: float, _: object) -> str:
 
 
 def log_ticks(axis: Axis, low: float, high: float, at: Sequence[float] = ()) -> None:
+    if not isinstance(axis.figure, Canvas):
+        return  # a user's figure keeps Matplotlib's ticks, which follow any later change of limits
     decades = np.log10(high) - np.log10(low)
     stride = next(step for step in (1, 2, 5, 10, 20, 50, 1000) if decades <= 6.5 * step)
     powers = np.arange(np.floor(np.log10(low) / stride), np.log10(high) / stride + 1) * stride
@@ -229,6 +234,32 @@ def _add_legend(figure: Figure, handles: Sequence[Any]) -> mpl.legend.Legend:
             return legend
         legend.remove()
         rows = -(-len(labels) // (columns - 1))
+
+
+def finish_in(panels: Sequence[Axes], handles: Sequence[Any], notes: Sequence[str]) -> None:
+    """In a user's axes: the legend goes into the first, and the notes below it."""
+    first = panels[0]
+    note = first.annotate(
+        wrapped(" ".join(notes), inches_of(first), _SMALL),
+        (0, 0),
+        (0, -3),
+        xycoords=(first.transAxes, first.xaxis.label),
+        textcoords="offset points",
+        size=_SMALL,
+        color=INK,
+        va="top",
+    )
+    texts: list[Text] = [note]
+    if handles:
+        texts += first.legend(handles, ["x"] * len(handles), fontsize="small").get_texts()
+        for text, handle in zip(texts[1:], handles, strict=True):
+            text.set_text(printable(handle.get_label()))
+    for text in (*texts, *(each for axes in panels for each in (axes.title, axes.yaxis.label))):
+        text.set(parse_math=False, fontfamily=[*text.get_fontfamily(), *fonts()])
+
+
+def inches_of(axes: Axes) -> float:
+    return axes.bbox.width / axes.figure.dpi
 
 
 def finish(

@@ -7,13 +7,13 @@ import numpy as np
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.figures.series import Line, Source
 from mcengine.reports.view.dimensions import KINDS, Choices, Selection
-from mcengine.reports.view.wording import axis_title, listed, method_names, metric_title, symbol
+from mcengine.reports.view.wording import listed, method_names, metric_title, symbol
 
 
 def caption(source: Source, fixed: str, lines: Sequence[Line]) -> str:
     layout, quantity = source.layout, source.summary.findings[source.metric].quantity
     joint = "against" if source.numeric_x else "by"
-    parts = [f"{metric_title(quantity)} {joint} {axis_title(layout.x)}"]
+    parts = [f"{metric_title(quantity)} {joint} {layout.x_title}"]
     if layout.color:
         parts.append(
             f"{'a line' if source.numeric_x else 'a mark'} for each {_one_of([layout.color])}"
@@ -25,7 +25,7 @@ def caption(source: Source, fixed: str, lines: Sequence[Line]) -> str:
     if quantity.better:
         sentences.append(f"{quantity.better.capitalize()} is better.")
     if source.numeric_x:
-        sentences.append(_trend(lines, symbol(layout.x)))
+        sentences.append(_trend(lines, layout.x_symbol))
     if any((line.high > line.low).any() for line in lines):
         sentences.append(f"{'Bands' if source.numeric_x else 'Bars'} are 95% intervals.")
     return " ".join(filter(None, sentences))

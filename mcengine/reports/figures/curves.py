@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.engine.arrays import Array
+from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 
-DEFAULT_CURVES = ("bound", "prediction", "limit")
 DASHED, DOTTED, DASH_DOT = (0, (5, 2.5)), (0, (1, 1.6)), (0, (6, 1.6, 1, 1.6))
+_SHORT = (0, (2, 1))
 _STYLES = {"dashed": DASHED, "dotted": DOTTED, "dash_dot": DASH_DOT}
 # Users' claims take these in turn, so that they differ from each other and from a built-in bound.
 _OWN_STYLES = ((0, (10, 3)), (0, (3, 1.5)), (0, (8, 1.6, 1, 1.6, 1, 1.6)), (0, (2, 4)))
@@ -23,8 +24,19 @@ class Curve:
 
 
 def reference_curves(
-    checks: Sequence[Check], metric: str, method: int, rows: Array, wanted: Sequence[str]
+    summary: Summary,
+    checks: Sequence[Check],
+    metric: str,
+    wanted: Sequence[str] | None,
+    method: int,
+    rows: Array,
 ) -> Iterator[Curve]:
+    """`wanted` holds kinds of curves, and the names of claims whose bounds are to be drawn."""
+    exact = summary.expected_of(metric)[rows, method]
+    if wanted is None:
+        wanted = ("bound", "limit", "expected" if np.isfinite(exact).any() else "prediction")
+    if with_exact := "expected" in wanted and np.isfinite(exact).any():
+        yield Curve("exact mean", DOTTED, exact)
     own = list(dict.fromkeys(check.claim.name for check in checks if check.claim.user_code))
     for check in checks:
         claim, cells = check.claim, check.summary.experiment.cells
@@ -32,7 +44,7 @@ def reference_curves(
         about_it = claim.about_the_model or check.method == method
         if check.metric != metric or not about_it or not applies.any():
             continue
-        if ("limit" if claim.side == "limit" else "bound") in wanted:
+        if claim.name in wanted or ("limit" if claim.side == "limit" else "bound") in wanted:
             style: tuple[int, tuple[float, ...]] = _STYLES[claim.dashes]
             if claim.user_code:
                 style = _OWN_STYLES[own.index(claim.name) % len(_OWN_STYLES)]
@@ -42,4 +54,4 @@ def reference_curves(
             yield Curve(f"{rate.label} / 10", style, np.where(applies, rate.values / 10, np.nan))
         for reference in check.references(rows):
             if reference.kind in wanted and np.isfinite(reference.values).any():
-                yield Curve(reference.label, DOTTED, reference.values)
+                yield Curve(reference.label, _SHORT if with_exact else DOTTED, reference.values)

@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mcengine.engine.arrays import Array
+from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.entries.presentation import Plot
+from mcengine.messages import power_of_ten, printable
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures import canvas, captions
@@ -36,37 +37,37 @@ _RING: dict[str, Any] = {"ls": "", "marker": "o", "ms": 8.5, "mfc": "none", "mew
 _MOST_MARKERS = 14
 
 
-def metric_figures(
+def drawings(
     summary: Summary,
     checks: Sequence[Check],
     metric: str,
     plot: Plot,
     selection: Selection,
-    width: float | None = None,
-) -> Iterator[Picture]:
+    one_panel: bool = False,
+) -> Iterator["Drawing"]:
     """One for each slice of the keys that find no place in a figure."""
     drawn = replace(selection, methods=summary.informative(metric, selection.methods))
     if not drawn:
         return
-    layout = choose_layout(summary.experiment, plot, drawn)
+    layout = choose_layout(summary.experiment, plot, drawn, one_panel)
     source = Source(summary, checks, metric, plot, layout)
     for page in layout.pages.shown:
         chosen = layout.dimensions.narrowed(drawn, page)
         if panels := source.panels(chosen):
-            notes = [
+            omissions = [
                 *captions.methods_left_out(source, selection, replace(drawn, cells=chosen.cells)),
                 *captions.rows_left_out(summary, metric, chosen),
                 *captions.left_out(layout.omissions, layout.pages, 1),
             ]
-            yield _Drawing(source, chosen, panels, width).picture(notes)
+            yield Drawing(source, chosen, panels, omissions)
 
 
 @dataclass(frozen=True)
-class _Drawing:
+class Drawing:
     source: Source
     selection: Selection
     panels: dict[tuple[int, int], Panel]
-    width: float | None
+    omissions: list[str]
 
     @cached_property
     def _lines(self) -> list[Line]:
@@ -88,55 +89,99 @@ class _Drawing:
         names = self.source.layout.dimensions.stored_methods
         return text + MARK if text in self._told.marked(names) else text
 
-    def picture(self, notes: list[str]) -> Picture:
-        source, layout, panels = self.source, self.source.layout, self.panels
-        quantity = source.summary.findings[source.metric].quantity
-        if not layout.row:
-            across = canvas.panels_across(len(panels), self.width)
+    @cached_property
+    def _quantity(self) -> Quantity:
+        return self.source.summary.findings[self.source.metric].quantity
+
+    @cached_property
+    def _fixed(self) -> str:
+        layout, experiment = self.source.layout, self.source.summary.experiment
+        placed = [key for key in (layout.x, layout.color, layout.column, layout.row) if key]
+        taken = layout.dimensions.taken(self.selection)
+        return fixed_settings(experiment, taken, placed, self._quantity.of_model)
+
+    def picture(self, width: float | None = None) -> Picture:
+        panels = self.panels
+        if not self.source.layout.row:
+            across = canvas.panels_across(len(panels), width)
             panels = {divmod(number, across): each for number, each in enumerate(panels.values())}
         rows, columns = (max(place[axis] for place in panels) + 1 for axis in (0, 1))
-        figure = canvas.new_figure(rows, columns, self.width)
+        figure = canvas.new_figure(rows, columns, width)
         inches = (figure.get_figwidth() - 0.6) / columns
         grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
-        floor = scale_y(grid[0, 0], self._lines, quantity, source.plot.yscale)
-        if source.numeric_x:
-            scale_x(grid[0, 0], layout.x, source.shown(layout.x))
-        # Or each band would move the ends of every panel.
-        setp(grid, autoscalex_on=False)
-        taller = 0.0
+        floor, taller = self._scale(grid[0, 0]), 0.0
+        for axes in figure.axes:
+            axes.set_autoscalex_on(False)  # or each band would move the ends of every panel
         for place, axes in np.ndenumerate(grid):
             if place not in panels:
                 axes.set_visible(False)
                 continue
-            axes.set_title(canvas.wrapped(self._marked(panels[place].title), inches))
-            for line in panels[place].lines:
-                self._draw(axes, line, floor)
-            self._draw_curves(axes, panels[place].lines, floor)
+            self._fill(axes, panels[place], floor, inches)
             if (place[0] + 1, place[1]) not in panels:
                 axes.tick_params(labelbottom=True)
                 taller = self._label_x(axes, inches)
             if (place[0], place[1] - 1) not in panels:
                 axes.tick_params(labelleft=True)
-                axes.set_ylabel(canvas.wrapped(quantity.heading, 1.7))
-        if source.numeric_x:
-            setp(grid, autoscalex_on=True)
-            grid[0, 0].autoscale_view()
+                axes.set_ylabel(canvas.wrapped(self._y_title, 1.7))
+        for axes in figure.axes:
+            axes.set_autoscalex_on(self.source.numeric_x)
+        grid[0, 0].autoscale_view()
         figure.set_figheight(figure.get_figheight() + taller)
+        canvas.entitle(figure, self._fixed)
+        caption = captions.caption(self.source, self._fixed, self._lines)
+        return canvas.finish(figure, caption, *self._legend_and_notes(grid[0, 0], floor))
 
-        placed = [key for key in (layout.x, layout.color, layout.column, layout.row) if key]
-        taken = layout.dimensions.taken(self.selection)
-        fixed = fixed_settings(source.summary.experiment, taken, placed, quantity.of_model)
-        canvas.entitle(figure, fixed)
+    def draw_into(self, given: Sequence[Axes]) -> None:
+        """One of a user's axes for each panel. What they hold already stays in sight."""
+        for axes, panel in zip(given, self.panels.values(), strict=True):
+            used, inches, title = axes.has_data(), canvas.inches_of(axes), axes.get_title()
+            floor = self._scale(axes)
+            if self._fixed:
+                panel = replace(panel, title=", ".join(filter(None, [panel.title, self._fixed])))
+            self._fill(axes, panel, floor, inches)
+            axes.title.set_text(title or axes.get_title())
+            axes.set_ylabel(printable(self._y_title))
+            self._label_x(axes, inches)
+            if used:
+                axes.autoscale(axis="y")
+        canvas.finish_in(given, *self._legend_and_notes(given[-1], floor))
+
+    @property
+    def _y_title(self) -> str:
+        unit = power_of_ten(round(np.log10(self.source.unit)))
+        return self._quantity.heading + (f" / {unit}" if self.source.unit > 1 else "")
+
+    def _scale(self, axes: Axes) -> float:
+        """Returns the height at which 0 is drawn, as `scale_y` does."""
+        layout = self.source.layout
+        if layout.formula:
+            scale_x(axes, "", np.unique(np.concatenate([each.x for each in self._lines])).tolist())
+        elif self.source.numeric_x:
+            scale_x(axes, layout.x, self.source.shown(layout.x))
+        return scale_y(axes, self._lines, self._quantity, self.source.plot.yscale)
+
+    def _fill(self, axes: Axes, panel: Panel, floor: float, inches: float) -> None:
+        axes.set_title(canvas.wrapped(self._marked(panel.title), inches))
+        for line in panel.lines:
+            self._draw(axes, line, floor)
+        self._draw_curves(axes, panel.lines, floor)
+
+    def _legend_and_notes(self, axes: Axes, floor: float) -> tuple[list[Line2D], list[str]]:
+        notes = list(self.omissions)
         if self._told.by_method:
-            notes = [f"{MARK} {self._told.sentence(layout.dimensions.stored_methods)}", *notes]
+            names = self.source.layout.dimensions.stored_methods
+            notes.insert(0, f"{MARK} {self._told.sentence(names)}")
         if any((line.mean <= floor).any() for line in self._lines):
-            notes = [*notes, "A mark on the lower edge is a value of 0, or too small to store."]
+            notes.append("A mark on the lower edge is a value of 0, or too small to store.")
+        if any(
+            (np.isnan(line.high - line.low) > np.isnan(line.mean)).any() for line in self._lines
+        ):
+            notes.append("A point has no interval if all its repetitions gave the same value.")
         if self._crowded:
-            notes = [*notes, "Markers are staggered along the lines, so that all of them show."]
-        if beyond := self._curves_beyond(*grid[0, 0].get_ylim()):
-            notes = [*notes, f"Outside the range of the vertical axis: {listed(beyond)}."]
-        legend = [each for each in self._legend() if each.get_label() not in beyond]
-        return canvas.finish(figure, captions.caption(source, fixed, self._lines), legend, notes)
+            notes.append("Markers are staggered along the lines, so that all of them show.")
+        if beyond := self._curves_beyond(*axes.get_ylim()):
+            notes.append(f"Outside the range of the vertical axis: {listed(beyond)}.")
+        return [each for each in self._legend() if each.get_label() not in beyond], notes
 
     def _curves_beyond(self, low: float, high: float) -> list[str]:
         """The labels of those that no panel shows any part of."""
@@ -149,7 +194,7 @@ class _Drawing:
         key = self.source.layout.x
         values = self.source.shown(key)
         if self.source.numeric_x:
-            axes.set_xlabel(axis_title(key))
+            axes.set_xlabel(self.source.layout.x_title)
             return 0
         names = [self._marked(value_text(self.source.summary.experiment, v)) for v in values]
         axes.set_xlabel("" if key == "method" else axis_title(key))

@@ -12,6 +12,8 @@ from mcengine.reports.figures.series import Line
 
 def scale_x(axes: Axes, key: str, values: Sequence[float]) -> None:
     """Logarithmic for sizes that span a factor of eight, and for values spaced more by ratio."""
+    if axes.get_xscale() == "linear":
+        axes.locator_params("x", nbins=5)
     if values[0] <= 0 or values[-1] < 8 * values[0]:
         return
     steps, ratios = np.diff(values), np.diff(np.log(values))

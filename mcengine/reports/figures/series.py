@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from mcengine.engine.arrays import Array
 from mcengine.grid.entries.presentation import Plot
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
-from mcengine.reports.figures.curves import DEFAULT_CURVES, Curve, reference_curves
-from mcengine.reports.figures.layout import Layout
+from mcengine.reports.figures.curves import Curve, reference_curves
+from mcengine.reports.figures.layout import LARGEST_DRAWN, Layout
 from mcengine.reports.view.dimensions import Selection, is_number
 from mcengine.reports.view.wording import setting
 
@@ -48,7 +49,17 @@ class Source:
 
     @property
     def numeric_x(self) -> bool:
-        return all(map(is_number, self.shown(self.layout.x)))
+        return bool(self.layout.formula) or all(map(is_number, self.shown(self.layout.x)))
+
+    @cached_property
+    def unit(self) -> float:
+        """That of the vertical axis."""
+        means = self.summary.findings[self.metric].mean
+        return LARGEST_DRAWN if (np.abs(means) > LARGEST_DRAWN).any() else 1.0
+
+    def _heights(self, values: Array) -> Array:
+        inside = np.clip(values / self.unit, -10 * LARGEST_DRAWN, 10 * LARGEST_DRAWN)
+        return np.where(np.isinf(values), np.nan, inside)
 
     def panels(self, selection: Selection) -> dict[tuple[int, int], Panel]:
         """By row and column, without those that have no rows."""
@@ -76,16 +87,21 @@ class Source:
         x = np.flatnonzero(found >= 0)
         rows = selection.cells[:1].repeat(len(x)) if along.of_methods else found[x]
         methods = found[x] if along.of_methods else selection.methods[:1].repeat(len(x))
+        if self.layout.abscissa is not None:
+            x = self.layout.abscissa[rows, methods]
+            order = np.argsort(x, kind="stable")[: np.isfinite(x).sum()]
+            x, rows, methods = x[order], rows[order], methods[order]
+        else:
+            x = np.array(x_values, float)[x] if self.numeric_x else x.astype(float)
         finding = self.summary.findings[self.metric][rows, methods]
         if not finding.estimate.count.any():
             return None
-        wanted = DEFAULT_CURVES if self.plot.curves is None else self.plot.curves
         curves: dict[str, Curve] = {}
         for method in np.unique(methods):
-            for curve in reference_curves(self.checks, self.metric, method, rows, wanted):
+            wanted = self.summary, self.checks, self.metric, self.plot.curves
+            for curve in reference_curves(*wanted, method, rows):
                 before = curves[curve.label].y if curve.label in curves else np.nan
-                y = np.where(methods == method, curve.y, before)
+                y = np.where(methods == method, self._heights(curve.y), before)
                 curves[curve.label] = Curve(curve.label, curve.style, y)
-        x = np.array(x_values, float)[x] if self.numeric_x else x.astype(float)
-        low, high = finding.interval()
-        return Line(series, x, finding.mean, low, high, finding.heavy_tail, list(curves.values()))
+        mean, low, high = map(self._heights, (finding.mean, *finding.interval()))
+        return Line(series, x, mean, low, high, finding.heavy_tail, list(curves.values()))

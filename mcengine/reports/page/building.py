@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.parquet as pq
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from mcengine.grid.answers import Answer
 from mcengine.messages import plural, printable, warning_lines
 from mcengine.reports.analysis import frames
 from mcengine.reports.analysis.option_columns import OptionColumns
@@ -17,8 +19,9 @@ from mcengine.reports.page.chapters import chapters
 from mcengine.reports.page.pictures import Mapper
 from mcengine.reports.page.prose import methods_paragraph
 from mcengine.reports.page.publishing import ROOMS
+from mcengine.reports.tables.answers import answer_table
 from mcengine.reports.view.winners import Winners
-from mcengine.store.provenance import splices
+from mcengine.store.provenance import Run, splices
 
 _FONT_NOTICE = (
     "In some figures, boxes stand for characters that no font here has. Set a label, or install "
@@ -58,7 +61,8 @@ def write_report(
     summaries: Sequence[Summary],
     checks: Sequence[Check],
     outcomes: Sequence[Winners],
-    runs: Sequence[dict[str, Any]],
+    answers: Sequence[Answer],
+    runs: Sequence[Run],
     notices: list[str],
     in_workers: Mapper,
 ) -> None:
@@ -68,9 +72,12 @@ def write_report(
     options = OptionColumns([summary.experiment for summary in summaries])
     frames.write_summary(staged, summaries, options)
     frames.write_claims(staged, checks, options)
-    parts = list(chapters(staged, summaries, checks, outcomes, in_workers))
+    if answers:
+        with (staged / "answers.parquet").open("wb") as sink:
+            pq.write_table(answer_table(answers), sink)
+    searches, parts = chapters(staged, summaries, checks, outcomes, answers, in_workers)
     notices = [*notices, *splices(runs), *_warnings(summaries, runs)]
-    if any(figure.lacks_glyphs for part in parts for figure in part["figures"]):
+    if any(figure.lacks_glyphs for part in (*searches, *parts) for figure in part["figures"]):
         notices.append(_FONT_NOTICE)
     environment = Environment(
         loader=PackageLoader("mcengine.reports.page", "."),
@@ -82,6 +89,7 @@ def write_report(
     environment.filters["plural"] = plural
     html = environment.get_template("page.html").render(
         title=title,
+        searches=searches,
         experiments=parts,
         cells=sum(len(summary.experiment.cells) for summary in summaries),
         stored=sum(summary.rows_stored for summary in summaries),
@@ -94,7 +102,7 @@ def write_report(
     (staged / "index.html").write_text(printable(html), encoding="utf-8")
 
 
-def _warnings(summaries: Sequence[Summary], runs: Sequence[dict[str, Any]]) -> list[str]:
+def _warnings(summaries: Sequence[Summary], runs: Sequence[Run]) -> list[str]:
     """Those of the code that the grid still uses, over all runs."""
     labels = {each.stored_name for summary in summaries for each in summary.experiment.components}
     counts: Counter[tuple[str, str]] = Counter()

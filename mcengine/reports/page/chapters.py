@@ -2,16 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from mcengine.grid.answers import Answer
 from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
+from mcengine.reports.figures.searches import search_figures
 from mcengine.reports.page import comparisons, model_summaries, sections
-from mcengine.reports.page.pictures import Mapper, pictures, save_figures
+from mcengine.reports.page.pictures import Mapper, PageFigure, numbered, pictures, save_figures
 from mcengine.reports.page.prose import settings_line
 from mcengine.reports.tables.formats import to_html
 from mcengine.reports.tables.latex import to_latex
@@ -53,36 +55,52 @@ def chapters(
     summaries: Sequence[Summary],
     checks: Sequence[Check],
     outcomes: Sequence[Winners],
+    answers: Sequence[Answer],
     in_workers: Mapper,
-) -> Iterator[dict[str, Any]]:
-    by_anchor = {
-        f"{number:02d}-{_slug(summary.experiment.name)}": (
-            summary,
-            [check for check in checks if check.summary is summary],
-            next((each for each in outcomes if each.summary is summary), None),
-        )
-        for number, summary in enumerate(summaries, 1)
-    }
-    drawings = {anchor: pictures(*each) for anchor, each in by_anchor.items()}
+) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Those of the searches, and those of the other experiments."""
+    searches, grids = {}, {}
+    for number, (name, summary) in enumerate({x.experiment.name: x for x in summaries}.items(), 1):
+        anchor = f"{number:02d}-{_slug(name)}"
+        if summary.experiment.searched is None:
+            outcome = next((each for each in outcomes if each.summary is summary), None)
+            grids[anchor] = summary, [c for c in checks if c.summary is summary], outcome
+        else:
+            searches[anchor] = name, [each for each in answers if each.experiment == name]
+    drawings = {anchor: numbered(search_figures(own)) for anchor, (_, own) in searches.items()}
+    drawings |= {anchor: pictures(*each) for anchor, each in grids.items()}
     figures = save_figures(staged / "figures", drawings, in_workers)
-    for anchor, (summary, own, outcome) in by_anchor.items():
-        experiment = summary.experiment
-        notes = [*sections.notes(summary), *model_summaries.notes(experiment)]
-        if experiment.plot.y and not summary.plotted:
-            notes.append(f"No row here has {experiment.plot.y}, which plot asks for.")
-        tables = [comparisons.scoreboard(outcome), comparisons.ranking(outcome)] if outcome else []
-        tables += [*model_summaries.tables(experiment), *sections.tables(summary, own)]
-        yield {
-            "name": experiment.name,
-            "anchor": anchor,
-            "settings": settings_line(experiment),
-            "methods": list(filter(None, method_names(experiment))),
-            "cells": len(experiment.cells),
-            "rows": summary.rows_stored,
-            "notes": notes,
-            "outcome": outcome,
-            "shares": list(comparisons.shares(outcome)) if outcome else [],
-            "figures": figures[anchor],
-            "side_by_side": outcome and _side_by_side(outcome, staged, anchor),
-            "tables": [(t, _save_table(t.sheet(), staged, anchor, t.title)) for t in tables],
-        }
+    return [
+        {"name": name, "anchor": anchor, "answers": own, "figures": figures[anchor]}
+        for anchor, (name, own) in searches.items()
+    ], [_chapter(staged, anchor, figures[anchor], *each) for anchor, each in grids.items()]
+
+
+def _chapter(
+    staged: Path,
+    anchor: str,
+    figures: list[PageFigure],
+    summary: Summary,
+    checks: Sequence[Check],
+    outcome: Winners | None,
+) -> dict[str, Any]:
+    experiment = summary.experiment
+    notes = [*sections.notes(summary), *model_summaries.notes(experiment)]
+    if experiment.plot.y and not summary.plotted:
+        notes.append(f"No row here has {experiment.plot.y}, which plot asks for.")
+    tables = [comparisons.scoreboard(outcome), comparisons.ranking(outcome)] if outcome else []
+    tables += [*model_summaries.tables(experiment), *sections.tables(summary, checks)]
+    return {
+        "name": experiment.name,
+        "anchor": anchor,
+        "settings": settings_line(experiment),
+        "methods": list(filter(None, method_names(experiment))),
+        "cells": len(experiment.cells),
+        "rows": summary.rows_stored,
+        "notes": notes,
+        "outcome": outcome,
+        "shares": list(comparisons.shares(outcome)) if outcome else [],
+        "figures": figures,
+        "side_by_side": outcome and _side_by_side(outcome, staged, anchor),
+        "tables": [(t, _save_table(t.sheet(), staged, anchor, t.title)) for t in tables],
+    }

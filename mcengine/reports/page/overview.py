@@ -4,12 +4,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from mcengine.grid.answers import Answer
+from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import VERDICTS, Check, verdict_counts
+from mcengine.reports.tables.sheet import Entry, Sheet
 from mcengine.reports.view.winners import Winners
 from mcengine.reports.view.wording import heading, method_names, number
 
 COLUMNS = ("experiment", "method", "cells", "rows", "cell means")
+_MOST_LINES = 20
 
 
 def method_rows(summaries: Sequence[Summary]) -> Iterator[list[str]]:
@@ -26,6 +30,26 @@ def method_rows(summaries: Sequence[Summary]) -> Iterator[list[str]]:
                 f"{heading(summary.experiment, summary.main_metric)} "
                 + " to ".join(dict.fromkeys(map(number, ends))),
             ]
+
+
+def short_sheet(
+    summaries: Sequence[Summary], outcomes: Sequence[Winners], answers: Sequence[Answer]
+) -> Sheet:
+    """For a notebook: the answers if it has any, and else the means."""
+    rows: list[Sequence[str]] = [COLUMNS, *method_rows(summaries)]
+    if answers:
+        rows = [("experiment", "answer"), *((each.experiment, each.sentence) for each in answers)]
+    head, *body = ([*map(Entry, row)] for row in rows)
+    stored, wanted = np.sum([(each.rows_stored, each.rows_wanted) for each in summaries], axis=0)
+    sentences = []
+    if len(body) > _MOST_LINES:
+        sentences.append(f"Shows {_MOST_LINES} of {plural(len(body), 'line')}.")
+    if stored < wanted:
+        sentences.append(f"Incomplete: {stored:,} of {wanted:,} rows are stored.")
+    if len(summaries) == 1:
+        sentences += [text for each in outcomes for text in (each.headline, *each.remarks())]
+    sentences.append("answers() has the numbers." if answers else "summary() has every mean.")
+    return Sheet([head], body[:_MOST_LINES], 2, " ".join(sentences))
 
 
 def conclusions(

@@ -10,7 +10,7 @@ from typing import Any
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures.canvas import Canvas, Picture, house_style, save_for_report
-from mcengine.reports.figures.lines import metric_figures
+from mcengine.reports.figures.lines import drawings
 from mcengine.reports.figures.theory import EXHIBITS
 from mcengine.reports.figures.winners import winner_map
 from mcengine.reports.view.dimensions import Selection
@@ -50,14 +50,19 @@ def pictures(
     if outcome and len(experiment.cells) > 1 and not outcome.standings.wins.all(axis=0).any():
         yield "winners", winner_map(summary, outcome.standings, outcome.metric, whole)
 
-    def numbered() -> Iterator[Picture]:
+    def further() -> Iterator[Picture]:
         for metric in dict.fromkeys(metrics):
-            yield from metric_figures(summary, checks, metric, experiment.plot, whole)
+            for drawing in drawings(summary, checks, metric, experiment.plot, whole):
+                yield drawing.picture()
         for name, exhibit in EXHIBITS.items():
             if asking := [check for check in checks if name in check.claim.exhibits]:
                 yield from exhibit(summary, asking)
 
-    yield from ((str(number), picture) for number, picture in enumerate(numbered(), 1))
+    yield from numbered(further())
+
+
+def numbered(every: Iterable[Picture]) -> Iterator[tuple[str, Picture]]:
+    return ((str(number), picture) for number, picture in enumerate(every, 1))
 
 
 def save_figures(

@@ -14,6 +14,7 @@ from mcengine.reports.analysis.findings import EXACT, PATTERNS, TEST_SET
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.view.dimensions import Dimension
 from mcengine.reports.view.wording import listed, shown_name, symbol, value_text
+from mcengine.store.provenance import Run
 
 
 def values_of(experiment: Experiment, key: str) -> list[Any]:
@@ -79,7 +80,7 @@ def _ways(evaluators: Sequence[tuple[Experiment, Array]]) -> str:
     return ", or ".join(ways)
 
 
-def methods_paragraph(summaries: Sequence[Summary], runs: Sequence[dict[str, Any]]) -> str:
+def methods_paragraph(summaries: Sequence[Summary], runs: Sequence[Run]) -> str:
     experiments = [summary.experiment for summary in summaries]
 
     models = _described(experiments, "model")

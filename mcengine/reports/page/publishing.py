@@ -58,6 +58,7 @@ def publish(staged: Path, report: Path, made_from: str, note: Any) -> None:
         for path in (report / room).iterdir()
         if _OURS.fullmatch(path.name)
     ]
+    old += [path.name for path in report.glob("answers.parquet")]
     with ExitStack() as undo:
         for name in dict.fromkeys([*files, *old, _STAMP]):
             try:

@@ -7,9 +7,12 @@ from itertools import compress
 import numpy as np
 
 from mcengine.engine.arrays import Array
+from mcengine.engine.component import option_text
+from mcengine.grid.experiment import MOST_EXACT_MEANS
 from mcengine.messages import plural
 from mcengine.reports.analysis import rates
 from mcengine.reports.analysis.frames import difference_interval
+from mcengine.reports.analysis.precision import precision_notices
 from mcengine.reports.analysis.standings import TOLERANCE
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import (
@@ -22,8 +25,9 @@ from mcengine.reports.analysis.verdicts import (
     VIOLATED,
     Check,
 )
+from mcengine.reports.tables.laws import found_laws
 from mcengine.reports.tables.sheet import Entry, Sheet
-from mcengine.reports.view.dimensions import Selection
+from mcengine.reports.view.dimensions import Selection, formula_text, is_number
 from mcengine.reports.view.oracles import Oracles
 from mcengine.reports.view.wording import (
     describe_cell,
@@ -79,8 +83,9 @@ def notes(summary: Summary) -> Iterator[str]:
         yield f"Incomplete: {summary.rows_stored:,} of {summary.rows_wanted:,} rows are stored."
     if failed := int(summary.all_failures.sum()):
         yield (
-            f"{plural(failed, 'row')} failed, in {some(summary.all_failures > 0)}. Means leave "
-            "them out, and so may be biased. The causes are in failures/."
+            f"{plural(failed, 'row')} failed, in {some(summary.all_failures > 0)}. A method’s "
+            "own mean leaves them out, and so may be biased. Ranks and the table of methods side "
+            "by side use the repetitions that the methods share. The causes are in failures/."
         )
     for reason, count in experiment.cells.skipped.items():
         yield f"{plural(count, 'cell')} skipped, since {reason}."
@@ -97,24 +102,37 @@ def notes(summary: Summary) -> Iterator[str]:
         if null.any() and summary.rows_stored == summary.rows_wanted:
             yield f"The metric {metric.title} does not apply, and is null, in {some(null)}."
     for shares in summary.findings.values():
-        if (text := shares.quantity.caution) and (shares.mean > 0.1).any():
+        share = shares.quantity.caution_from
+        if (text := shares.quantity.caution) and (shares.mean > share).any():
             yield (
-                f"More than 10% of new rows {text} in {some(shares.mean > 0.1)}, "
+                f"More than {share:.0%} of new rows {text} in {some(shares.mean > share)}, "
                 f"and up to {np.nanmax(shares.mean):.0%}."
             )
-    if experiment.precision and not summary.targets.reached.all():
-        yield (
-            f"The precision of {100 * experiment.precision:g}% is not reached in "
-            f"{some(~summary.targets.reached)}."
-        )
+    if np.count_nonzero(experiment.has_formula) > MOST_EXACT_MEANS:
+        yield f"No exact means are given, since there would be more than {MOST_EXACT_MEANS:,}."
+    for each in summary.choices:
+        if len(each.values) > 2 and all(map(is_number, each.values)):
+            ends = each.counts[:, [np.argmin(each.values), np.argmax(each.values)]]
+            if (at_end := 2 * ends.max(axis=1) > each.counts.sum(axis=1)).any():
+                yield (
+                    f"{method_names(experiment)[each.method]} mostly chose the smallest or the "
+                    f"largest {each.option} in {some(at_end)}. A wider range may do better."
+                )
+    yield from precision_notices([summary])
+    if (
+        experiment.precision
+        and (short := ~summary.targets.reached & ~summary.targets.at_floor).any()
+    ):
+        yield (f"The precision of {100 * experiment.precision:g}% is not reached in {some(short)}.")
 
 
 def tables(summary: Summary, checks: Sequence[Check]) -> list[PageTable]:
     found = [
         _claims(summary, checks),
         _imprecise(summary),
+        _tuned(summary),
         _crossovers(summary, checks),
-        _slopes(summary, checks),
+        _laws(summary, checks),
         _constants(summary, checks),
         _differences(summary),
         _means(summary, checks),
@@ -130,7 +148,8 @@ def _without_blank_columns(table: PageTable) -> PageTable:
 
 
 def _claims(summary: Summary, checks: Sequence[Check]) -> PageTable:
-    columns = ["claim", "verdict", "cell", "method", "value", "95% interval", "bound", "reason"]
+    columns = ["claim", "verdict", "cell", "method", "value", "95% interval", "exact mean"]
+    columns += ["bound", "reason"]
     table = PageTable("Claims, cell by cell", columns, whole="claims.parquet")
     experiment = summary.experiment
     names = method_names(experiment)
@@ -138,7 +157,7 @@ def _claims(summary: Summary, checks: Sequence[Check]) -> PageTable:
         for check in checks:
             rows = check.concerned[check.verdict[check.concerned] == verdict]
             rows = rows[: table.room(len(rows))]
-            finding = check.finding[rows]
+            finding, expected = check.finding[rows], check.expected
             table.opened |= verdict == VIOLATED and 0 < len(rows) <= 12
             for row, value, *ends in zip(rows, finding.mean, *finding.interval(), strict=True):
                 reason = check.reasons[check.reason[row]]
@@ -151,6 +170,7 @@ def _claims(summary: Summary, checks: Sequence[Check]) -> PageTable:
                         describe_cell(experiment, row),
                         names[check.method] if not check.claim.about_the_model else "",
                         *with_interval(value, ends[0], ends[1], 4),
+                        number(expected[row], 4),
                         number(check.bound[row], 4),
                         reason,
                     ]
@@ -172,6 +192,21 @@ def _imprecise(summary: Summary) -> PageTable:
     return table
 
 
+def _tuned(summary: Summary) -> PageTable:
+    columns = ["method", "cell", "option", "chosen most", "share of the repetitions by value"]
+    table = PageTable("Tuned values", columns, whole="study.rows()")
+    names = method_names(summary.experiment)
+    for each in summary.choices:
+        rows, texts = np.flatnonzero(each.counts.any(axis=1)), list(map(option_text, each.values))
+        for row in rows[: min(table.room(len(rows)), MOST_ROWS // len(summary.choices) + 1)]:
+            shares = each.counts[row] / each.counts[row].sum()
+            spread = (f"{texts[i]}: {shares[i]:.0%}" for i in np.flatnonzero(shares))
+            about = [names[each.method], describe_cell(summary.experiment, row), each.option]
+            table.rows.append([*about, texts[shares.argmax()], "; ".join(spread)])
+    table.opened = table.total <= 12
+    return table
+
+
 def _crossovers(summary: Summary, checks: Sequence[Check]) -> PageTable:
     columns = ["setting", "d where the rates cross", "d where the measured errors cross"]
     table = PageTable("Crossover dimension", columns, opened=True)
@@ -184,28 +219,27 @@ def _crossovers(summary: Summary, checks: Sequence[Check]) -> PageTable:
     return table
 
 
-def _slopes(summary: Summary, checks: Sequence[Check]) -> PageTable:
-    columns = ["method", "against", "holding", "slope", "95% interval", "points"]
-    table = PageTable("Log-log slopes of the excess risk", columns)
-    experiment, found = summary.experiment, list(rates.slopes(summary))
-    names = method_names(experiment)
-    remarks = (check.claim.on_slopes for check in checks if np.isfinite(check.bound).any())
+def _laws(summary: Summary, checks: Sequence[Check]) -> PageTable:
+    columns = ["method", "setting", "cells", "misfit", "term", "exponent", "95% interval"]
+    table = PageTable("Power law of the excess risk", columns, whole="study.scaling()")
+    names = method_names(summary.experiment)
+    remarks = [
+        "The excess risk is about a constant times each term to its exponent. The misfit is the "
+        "largest distance of a cell from that law, so a large one means that no power law holds.",
+        *(check.claim.on_slopes for check in checks if np.isfinite(check.bound).any()),
+    ]
     table.remark = "\n".join(filter(None, dict.fromkeys(remarks)))
-    for each in found:
-        count = min(table.room(len(each.slope)), MOST_ROWS // len(found) + 1)
-        for cell, points, slope, half in zip(
-            each.first_cell[:count], each.points, each.slope, each.half_width, strict=False
-        ):
-            table.rows.append(
-                [
-                    names[each.method],
-                    each.variable,
-                    describe_cell(experiment, cell, each.fixed_keys),
-                    *with_interval(slope, slope - half, slope + half),
-                    str(points),
-                ]
-            )
-    table.opened = table.total <= 8
+    has_excess = "excess_risk" in summary.findings
+    for each in found_laws(summary, "excess_risk", MOST_ROWS) if has_excess else ():
+        law = each.law
+        misfit = f"{law.misfit:.0%}" if law.misfit < 10 else f"{number(law.misfit + 1, 2)}-fold"
+        # A law with as many numbers as cells passes through them all.
+        tested = law.cells > len(each.terms) + 1
+        about = [names[each.method], each.setting, f"{law.cells:,}", misfit if tested else "–"]
+        for i in range(table.room(len(each.terms))):
+            exponent = with_interval(law.exponent[i], law.low[i], law.high[i])
+            table.rows.append([*([""] * 4 if i else about), formula_text(each.terms[i]), *exponent])
+    table.opened = table.total <= 12
     return table
 
 
@@ -258,7 +292,8 @@ def _differences(summary: Summary) -> PageTable:
 def _means(summary: Summary, checks: Sequence[Check]) -> PageTable:
     experiment, main = summary.experiment, summary.main_metric
     others = [m for m, each in summary.findings.items() if each.quantity.tabled and m != main]
-    columns = ["cell", "method", heading(experiment, main), "95% interval", "large-d prediction"]
+    columns = ["cell", "method", heading(experiment, main), "95% interval"]
+    columns += ["exact mean", "large-d prediction"]
     columns += [*(heading(experiment, metric) for metric in others), "repetitions", "flags"]
     table = PageTable("Means", columns, whole="summary.csv")
     names = method_names(experiment)
@@ -271,7 +306,7 @@ def _means(summary: Summary, checks: Sequence[Check]) -> PageTable:
         for reference in check.references(rows[own]):
             if reference.kind == "prediction":
                 prediction[own] = reference.values
-    low, high = shown.interval()
+    (low, high), expected = shown.interval(), summary.expected_of(main)[rows, methods]
     for i, (row, method) in enumerate(zip(rows, methods, strict=True)):
         failed = summary.failures[row, method]
         flags = [
@@ -285,6 +320,7 @@ def _means(summary: Summary, checks: Sequence[Check]) -> PageTable:
                 names[method],
                 "< 1e−300" if shown.underflow[i] else mean,
                 interval,
+                number(expected[i]),
                 number(prediction[i]),
                 *(number(summary.findings[metric].mean[row, method]) for metric in others),
                 f"{shown.estimate.count[i]:,}",

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mcengine.errors import UsageError
 from mcengine.messages import plural, power_of_ten
+from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.standings import Standings, standings
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.tables.rounding import with_error
@@ -27,7 +29,8 @@ from mcengine.reports.view.wording import (
 MOST_ENTRIES = 10_000
 _NOTES = {
     "†": "† The mean rests on a few rare events (a heavy tail), so its error cannot be trusted.",
-    "‡": "‡ Some repetitions failed or are not stored yet, and the mean leaves them out.",
+    "‡": "‡ Some repetitions failed or are not stored yet. The means of that setting use only the "
+    "repetitions that its methods share.",
 }
 
 
@@ -83,6 +86,10 @@ class Pivot:
     selection: Selection
     outcome: Standings | None
 
+    @cached_property
+    def _finding(self) -> Finding:
+        return self.summary.shared_finding(self.metric, self.selection.methods.tolist())
+
     def sheet(self, rows: Sequence[str], columns: Sequence[str]) -> Sheet:
         experiment, selection = self.summary.experiment, self.selection
         told = Oracles.among(experiment, selection)
@@ -137,7 +144,7 @@ class Pivot:
 
     def _entry(self, cell: int, method: int) -> Entry:
         summary, outcome = self.summary, self.outcome
-        finding = summary.findings[self.metric][cell, method]
+        finding = self._finding[cell, method]
         failed = summary.failures_of(self.metric)[cell, method]
         if not finding.estimate.count:
             return Entry("failed" if failed else "–")
@@ -154,7 +161,7 @@ class Pivot:
 
     def _caption(self, placed: list[str], entries: list[Entry], told: Oracles) -> Iterator[str]:
         experiment, selection = self.summary.experiment, self.selection
-        finding = self.summary.findings[self.metric][np.ix_(selection.cells, selection.methods)]
+        finding = self._finding[np.ix_(selection.cells, selection.methods)]
         taken = self.dimensions.taken(selection)
         fixed = fixed_settings(experiment, taken, placed, finding.quantity.of_model)
         yield metric_title(finding.quantity) + (f" ({fixed})." if fixed else ".")
@@ -164,7 +171,7 @@ class Pivot:
             span = f"{fewest:,} to " if fewest < most else ""
             yield f"Mean ± standard error over {span}{plural(most, 'repetition')}."
         if experiment.cells.by_product(lambda each: bool(each.model.extent))[selection.cells].any():
-            yield "The errors cover how a real table is split, and not how it was collected."
+            yield "On a real table the errors include the chance in which rows it holds."
         if (finding.certain & (finding.estimate.count > 0)).any():
             yield "A value without ± is exact."
         if self.outcome and any(each.bold for each in entries):

@@ -1,6 +1,5 @@
 """A mean with its standard error, to the digits that the error supports."""
 
-import math
 from decimal import Decimal
 
 from mcengine.messages import power_of_ten
@@ -17,9 +16,9 @@ def _exponent(value: float, digits: int) -> int:
 
 def with_error(mean: float, se: float, exact: bool = False) -> str:
     """The error keeps one digit, or two if it starts with 1 or 2. The mean ends where it does."""
-    if exact or not se > _NEGLIGIBLE * abs(mean):
+    if exact or not _NEGLIGIBLE * abs(mean) < se < float("inf"):
         text = _written([mean], _exponent(mean, _EXACT_DIGITS) - _EXACT_DIGITS + 1) if mean else "0"
-        return text if exact else f"{text} ± {'?' if math.isnan(se) else 0}"
+        return text if exact else f"{text} ± ?"
     digits = 2 if f"{se:.1e}"[0] in "12" else 1
     return _written([mean, se], _exponent(se, 2) - digits + 1)
 

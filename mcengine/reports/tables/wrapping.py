@@ -24,6 +24,7 @@ _PIECE = re.compile(r"[^ _(=]{1,14}[_(=]*|[_(=]+")
 @lru_cache(4096)
 def _width(text: str, bold: bool = False) -> float:
     digits = 1.05 * len(text) - 0.35 * len(_THIN.findall(text)) + 0.6 * len(_BROAD.findall(text))
+    digits += 0.4 * (text.count("W") + text.count("M"))
     return digits * (1.15 if bold else 1)
 
 
@@ -33,7 +34,9 @@ def _widths(lines: Sequence[Sequence[Entry]]) -> Array:
 
 
 def is_wide(sheet: Sheet) -> bool:
-    spread = [[e if e.span == 1 else Entry("") for e in h for _ in range(e.span)] for h in sheet.head]
+    spread = [
+        [e if e.span == 1 else Entry("") for e in h for _ in range(e.span)] for h in sheet.head
+    ]
     return bool((_widths([*spread, *sheet.body]) + _SMALL_GAP).sum() > _SMALL_LINE)
 
 

@@ -1,5 +1,6 @@
 """The keys that a table or figure can place: those of the cells, `method`, and options."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,9 +10,13 @@ import numpy as np
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Shift
 from mcengine.engine.component import Component
+from mcengine.errors import BadValue, UsageError
+from mcengine.grid.entries.keys import ALIASES
 from mcengine.grid.experiment import Experiment
+from mcengine.grid.expressions import Expression
 from mcengine.grid.option_types import option_values
-from mcengine.reports.view.wording import shown_name
+from mcengine.messages import nearest, shown
+from mcengine.reports.view.wording import SYMBOLS, shown_name
 
 KINDS = ("model", "mechanism", "method")
 
@@ -96,6 +101,60 @@ def dimension(experiment: Experiment, key: str, placed: Collection[str] = ()) ->
     return Dimension.of(values, codes, kind == "method")
 
 
+def formulas_of(experiment: Experiment, key: str) -> list[str | None]:
+    """For each product, the expression that gave the key its values."""
+    return [product.expressions.get(key) for product in experiment.cells.products]
+
+
+def by_formula(experiment: Experiment, key: str, placed: Collection[str] = ()) -> Dimension:
+    """With n = ["2 * d", "10 * d"], n has these two values, and so pairs with each d."""
+    plain, texts = dimension(experiment, key, placed), formulas_of(experiment, key)
+    if len(set(texts)) == 1:
+        return plain
+    own = [-1 if text is None else len(plain.values) + i for i, text in enumerate(texts)]
+    codes = np.repeat(own, experiment.cells.sizes)
+    return Dimension.of([*plain.values, *texts], np.where(codes < 0, plain.codes, codes))
+
+
+def sources_of(experiment: Experiment, keys: Iterable[str]) -> list[str]:
+    """The keys, and all that they follow from. Of snr and separation, either gives the other."""
+    found, follows = list(keys), {"snr": ["separation"], "separation": ["snr"]}
+    if "s" not in experiment.cells.axes:
+        follows["s"] = ["d"]
+    for key in found:
+        texts = filter(None, dict.fromkeys(formulas_of(experiment, key)))
+        names = [name for text in texts for name in Expression(text, ALIASES).names]
+        found += [
+            name for name in dict.fromkeys(names or follows.get(key, [])) if name not in found
+        ]
+    return found
+
+
+def evaluated(experiment: Experiment, formula: Expression) -> Array:
+    """By (cell, method). NaN where a key does not apply."""
+    cells, known, columns = experiment.cells, keys_of(experiment), {}
+    try:
+        for key in formula.names:
+            if key in ("snr", "separation") and np.isfinite(cells.geometry[key]).any():
+                columns[key] = cells.geometry[key][:, None]
+                continue
+            if key not in known:
+                raise BadValue(f"uses {key}, which is not a key here: {nearest(key, known)}")
+            along = dimension(experiment, key)
+            if not all(map(is_number, along.values[1:])):
+                raise BadValue(f"uses {key}, which is not a number")
+            numbers = np.array(along.values, float)[along.codes]
+            columns[key] = numbers if along.of_methods else numbers[:, None]
+    except BadValue as error:
+        raise UsageError(f"{shown(formula.text)} {error}") from None
+    return np.broadcast_to(formula.evaluate(columns), (len(cells), len(experiment.methods)))
+
+
+def formula_text(formula: Expression) -> str:
+    symbols = SYMBOLS | {"lambda": SYMBOLS["snr"], "-": "−", "*": "·", "**": "^"}
+    return re.sub(r"[a-z]\w*|\*+|-", lambda found: symbols.get(found[0], found[0]), formula.text)
+
+
 @dataclass(frozen=True)
 class Selection:
     """Some cells and methods of an experiment, by their positions."""
@@ -126,12 +185,22 @@ class Dimensions:
     def __init__(self, experiment: Experiment, placed: Collection[str]) -> None:
         known = keys_of(experiment)
         keys = [*experiment.cells.axes, *_test_keys(experiment), *(k for k in placed if k in known)]
-        every = {key: dimension(experiment, key, placed) for key in [*keys, "method"]}
+        every = {key: by_formula(experiment, key, placed) for key in [*keys, "method"]}
         self.by_key = {
             key: each
             for key, each in every.items()
             if len(each.values) > 2 or key in (*placed, "method")
         }
+        # With n = "10 * d", placing n places d too.
+        derived = [key for key in placed if any(formulas_of(experiment, key))]
+        for key in sources_of(experiment, derived):
+            if key not in placed and key in self.by_key:
+                self._drop_if_implied(key, np.arange(len(experiment.cells)))
+
+    def _drop_if_implied(self, key: str, cells: Array) -> None:
+        keys = [name for name, each in self.by_key.items() if not each.of_methods]
+        if len(self._firsts(set(keys) - {key}, cells)) == len(self._firsts(keys, cells)):
+            del self.by_key[key]
 
     def taken(self, selection: Selection) -> dict[str, list[Any]]:
         """Each key's values. Methods come in the order in which they were chosen."""

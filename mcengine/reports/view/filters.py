@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from mcengine.engine.component import Component
-from mcengine.errors import UsageError
+from mcengine.errors import BadValue, UsageError
 from mcengine.grid.entries.keys import ALIASES
 from mcengine.grid.experiment import Experiment
+from mcengine.grid.expressions import Expression
 from mcengine.messages import nearest, shown
 from mcengine.reports.view.dimensions import (
     KINDS,
     Dimension,
     Selection,
+    by_formula,
     components_of,
     dimension,
+    formulas_of,
     is_number,
     keys_of,
     swept_options,
@@ -36,6 +39,13 @@ def read_key(experiment: Experiment, typed: Any) -> str:
     if key not in (known := keys_of(experiment)):
         raise UsageError(f"{experiment.name} has no key {shown(typed)}: {nearest(key, known)}")
     return key
+
+
+def read_formula(typed: Any) -> Expression:
+    try:
+        return Expression(one_name("key or expression", typed), ALIASES)
+    except BadValue as error:
+        raise UsageError(f"{shown(typed)} {error}") from None
 
 
 def one_name(kind: str, typed: Any) -> str:
@@ -132,7 +142,9 @@ def select(
                 stored, [0, *_codes_of_names(experiment, key, wanted, apart)]
             )
         else:
-            along = dimension(experiment, key)
+            texts = list(filter(None, formulas_of(experiment, key)))
+            as_typed = len(set(texts)) > 1 and any(each in texts for each in wanted)
+            along = (by_formula if as_typed else dimension)(experiment, key)
             selection = selection.keeping(along, _codes_of_values(experiment, key, along, wanted))
     if not selection:
         raise UsageError(f"Nothing in {experiment.name} passes all of these filters.")

@@ -4,6 +4,7 @@ import warnings
 import matplotlib as mpl
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import mcengine
@@ -98,7 +99,8 @@ def test_a_pdf_fits_a_journal_and_embeds_no_type_3_font(twelve, tmp_path, asked,
 
 
 SIX = {"n": [20, 40], "d": [5, 6], "s": [1, 2], "eta": [0.1, 0.2], "separation": [1, 2]}
-SIX |= {"sigma": [1, 2], "methods": ["lda", "sparse_lda"], "repetitions": 2}
+SIX |= {"sigma": [1, 2], "covariance": "ar1", "correlation": 0.1}
+SIX |= {"methods": ["lda", "sparse_lda"], "repetitions": 2}
 
 
 @pytest.mark.parametrize("plot", [{}, {"color": "eta"}, {"x": "d", "color": "n", "facet": "s"}])
@@ -117,18 +119,80 @@ def test_a_figure_says_what_it_leaves_out(tmp_path):
     assert "There are no values for lda." in words(lacking)
 
 
-def test_a_name_is_legible_or_the_figure_says_why_not(tmp_path):
-    def figure_with(label):
+def test_a_name_is_legible_or_the_user_is_told(tmp_path):
+    def study_with(label):
         methods = [{"name": "lda", "label": label}, "sparse_lda"]
-        return run_here(CELL | {"methods": methods, "repetitions": 2}, tmp_path).plot()
+        return run_here(CELL | {"methods": methods, "n": 500, "repetitions": 2}, tmp_path)
 
     with warnings.catch_warnings(action="error"):
-        # Matplotlib's own font lacks this letter, and one of its others has it.
-        figure = figure_with("ℊ $x_{$")
-        figure.savefig(tmp_path / "figure.pdf")
-    assert len(figure.legends[0].texts[0].get_fontfamily()) == 2 and "Boxes" not in words(figure)
-    with pytest.warns(UserWarning, match="U\\+11400"):
-        assert "Boxes stand for characters" in words(figure_with(UNKNOWN))
+        # Matplotlib's first font lacks this letter, and one of its others has it.
+        study_with("ℊ $x_{$").plot().savefig(tmp_path / "figure.pdf")
+        assert "boxes stand for" in study_with(UNKNOWN).report().read_text(encoding="utf-8")
+    with pytest.warns(UserWarning, match="missing from font"):
+        study_with(UNKNOWN).plot().savefig(tmp_path / "figure.svg")
+
+
+def test_the_exact_mean_is_drawn_where_it_is_known(twelve):
+    figure = twelve.plot("n", methods="lda", eta=0.5)
+    assert "exact mean" in words(figure) and "prediction" not in words(figure)
+    (line,) = (each for each in figure.axes[0].lines if each.get_linewidth() == 2)
+    rows = twelve.summary().query("method == 'lda' and eta == 0.5 and metric == 'excess_risk'")
+    assert line.get_ydata() == pytest.approx(rows.expected.to_numpy())
+    assert "exact mean" not in words(twelve.plot("n", methods="lda", eta=0.5, curves="bound"))
+
+
+def test_the_name_of_a_claim_draws_its_bound_alone(twelve):
+    methods = ["lda", "sparse_lda(scale=2)"]
+    (axes,) = twelve.plot(methods=methods, eta=0.5, curves=["estimation"]).axes
+    (dashed,) = (line for line in axes.lines if line.is_dashed())
+    bounds = twelve.claims().query("claim == 'estimation' and eta == 0.5").bound
+    assert dashed.get_ydata() == pytest.approx(bounds.to_numpy())
+
+
+def solid_lines(axes):
+    return [line.get_xydata() for line in axes.lines if line.get_linestyle() == "-"]
+
+
+def test_an_expression_is_the_axis_and_its_other_keys_get_the_colours(twelve):
+    figure = twelve.plot("d / (n * (1 - eta))", methods="lda", curves=[])
+    means = twelve.rows().query("method == 'lda'").groupby(["eta", "n"]).excess_risk.mean()
+    for eta, line in zip((0.1, 0.5), solid_lines(figure.axes[0]), strict=True):
+        points = [(20 / (n * (1 - eta)), means[eta, n]) for n in (1000, 100)]
+        assert line == pytest.approx(np.array(points))
+    assert figure.axes[0].get_xlabel() == "d / (n · (1 − η))" and "η = 0.5" in words(figure)
+    swept = twelve.plot("1 / method_scale", methods="sparse_lda", eta=0.1, n=100)
+    assert solid_lines(swept.axes[0])[0][:, 0] == pytest.approx(1 / np.array(SCALES[::-1]))
+
+
+@pytest.mark.parametrize("factors", [[10], [2, 10]])
+def test_a_derived_key_gives_a_line_for_each_expression(tmp_path, factors):
+    grid = CELL | {"d": [4, 8, 20], "n": [f"{k} * d" for k in factors], "repetitions": 3}
+    study = run_here(grid | {"plot": {"x": "sqrt(d)"}}, tmp_path)
+    means = study.rows().groupby(["d", "n"]).excess_risk.mean()
+    for x, value in ((None, lambda d, n: d**0.5), ("d", lambda d, n: d), ("n", lambda d, n: n)):
+        (axes,) = study.plot(x, curves=[]).axes
+        expected = [[(value(d, k * d), means[d, k * d]) for d in (4, 8, 20)] for k in factors]
+        assert np.array(solid_lines(axes)) == pytest.approx(np.array(expected))
+    table = str(study.table(rows="d", columns="n") if factors[1:] else study.table(rows="n"))
+    assert table.count("±") - 1 == len(means) and ("n = 2 * d" in table) == (2 in factors)
+
+
+def test_a_plot_goes_into_the_axes_of_a_users_figure(twelve):
+    figure, settings = Figure(layout="constrained"), dict(mpl.rcParams)
+    left, middle, right = figure.subplots(1, 3)
+    left.plot([100, 1000], [1e-7, 1e-7], ":")
+    left.set_title("mine")
+    assert twelve.plot("n", methods=["lda", "sparse_lda(scale=1)"], ax=left) is figure
+    alone = twelve.plot("n", methods=["lda", "sparse_lda(scale=1)"], eta=0.1)
+    assert np.array_equal(solid_lines(left), solid_lines(alone.axes[0]))
+    assert left.get_ylim()[0] < 1e-7 and left.get_title() == "mine" and not middle.has_data()
+    assert "lda" in words(left.get_legend()) and "Shows 1 of the 2 values of η" in words(left)
+    twelve.plot("n", facet="eta", methods="lda", ax=[middle, right])
+    assert right.get_title() == "η = 0.5, lda" and len(solid_lines(right)) == 1
+    figure.draw_without_rendering()
+    assert len(figure.axes) == 3 and not figure.legends and dict(mpl.rcParams) == settings
+    with pytest.raises(mcengine.Error, match="2 panels, and ax holds 1"):
+        twelve.plot("n", facet="eta", ax=left)
 
 
 def test_the_map_shows_the_ranking(twelve):
@@ -156,6 +220,12 @@ def test_the_map_shows_the_ranking(twelve):
         ({"x": "d"}, "d has only one value"),
         ({"x": "nn"}, "did you mean n"),
         ({"x": "n", "color": "n"}, "each key once"),
+        ({"x": "d / nn"}, "uses nn.*did you mean n"),
+        ({"x": "d / s"}, "d / s has only one value"),
+        ({"x": "d / model"}, "model, which is not a number"),
+        ({"x": "n.real"}, "not arithmetic"),
+        ({"curves": "estimaton"}, "did you mean estimation"),
+        ({"ax": "left"}, "ax must be"),
         ({"yscale": "logarithmic"}, "yscale"),
         ({"width": "wide"}, "width must be"),
         ({"colour": "eta"}, 'no key "colour"'),

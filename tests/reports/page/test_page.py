@@ -7,9 +7,11 @@ from pathlib import Path
 import matplotlib as mpl
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 
 import mcengine
+from mcengine.cli import main
 from mcengine.grid.reading import read_grid
 from mcengine.reports.figures.layout import choose_layout
 from mcengine.reports.page.comparisons import side_by_side
@@ -80,7 +82,7 @@ def test_the_words_tell_a_baseline_from_its_pattern_by_pattern_rule(tmp_path):
 
 
 def test_a_bound_that_all_lines_share_is_drawn_once(tmp_path):
-    grid = {"d": 5000, "s": 10, "n": [100, 10_000, 100_000], "eta": [0.1, 0.5, 0.9]}
+    grid = {"d": 5000, "s": 10, "n": [1000, 100_000], "eta": [0.1, 0.5, 0.9]}
     plot = {"x": "n", "color": "eta", "curves": ["bound"]}
     run_here(CELL | grid | {"snr": [0.9486833, 1.2649111], "plot": plot}, tmp_path, report=True)
     figure = next(Path(tmp_path, "report/figures").glob("*.svg")).read_text(encoding="utf-8")
@@ -88,8 +90,7 @@ def test_a_bound_that_all_lines_share_is_drawn_once(tmp_path):
     assert dashed == ["#000000"] * 2
 
 
-@pytest.mark.parametrize("width", [1200, 390])
-def test_the_page_loads_with_no_request_and_no_error(awkward, width):
+def test_the_page_loads_with_no_request_and_no_error(awkward):
     browser_names = ("chromium", "chromium-browser", "google-chrome")
     if not (chromium := next(filter(None, map(shutil.which, browser_names)), None)):
         pytest.skip("needs Chromium on the PATH; .ci/run installs it")
@@ -97,7 +98,7 @@ def test_the_page_loads_with_no_request_and_no_error(awkward, width):
     with sync_playwright() as playwright:
         flags = [f"--{flag}" for flag in (*QUIET.split(), "disable-component-update")]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-        page = browser.new_page(viewport={"width": width, "height": 800})
+        page = browser.new_page(viewport={"width": 1200, "height": 800})
         page.on("request", lambda request: requests.append(request.url))
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda message: complaints.append(message))
@@ -105,7 +106,9 @@ def test_the_page_loads_with_no_request_and_no_error(awkward, width):
         assert page.locator("main h2").all_inner_texts()[:3] == NAMES
         assert page.evaluate("[...document.images].filter(i => i.naturalWidth > 0).length") >= 6
         page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for width in (1200, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
         browser.close()
     assert [url for url in requests if not url.startswith("data:")] == [awkward.as_uri()]
     assert not complaints
@@ -115,10 +118,13 @@ def test_one_cell_one_repetition_and_a_study_with_rows_missing(tmp_path):
     study = run_here(CELL | {"repetitions": 1}, tmp_path)
     assert ">Complete<" in study.report().read_text(encoding="utf-8")
     assert study.summary().query("metric == 'risk'").se.isna().all()
-    write_grid(tmp_path, CELL | {"n": [50, 60], "methods": ["lda", "sparse_lda"]})
-    assert "1 of 12 rows" in mcengine.load(tmp_path).report().read_text(encoding="utf-8")
-    write_grid(tmp_path, CELL | {"n": 70})
-    assert "0 of 3 rows" in mcengine.load(tmp_path).report().read_text(encoding="utf-8")
+    kept = set(tmp_path.glob("risk/*"))
+    more = {"n": [50, 60], "methods": ["lda", "sparse_lda"]}
+    for keys, text in ((more, "1 of 12 rows"), ({"n": 70}, "0 of 3 rows")):
+        run_here(CELL | keys, tmp_path)
+        for part in set(tmp_path.glob("risk/*")) - kept:
+            part.unlink()
+        assert text in mcengine.load(tmp_path).report().read_text(encoding="utf-8")
     assert not list((tmp_path / "report/figures").iterdir())
 
 
@@ -170,3 +176,34 @@ def test_the_methods_stand_side_by_side_in_a_table_of_bounded_size(
     entries = [entry.text for line in sheet.body for entry in line[sheet.stubs :]]
     assert all("±" in text for text in entries)
     assert len(entries) == len(study.ranking()) - 2 * left_out
+
+
+HUGE = """
+from mcengine import plugin
+
+@plugin.metric
+def huge(y, eta):
+    return 1.79e308 * (0.9 + 0.1 * (y == 1).mean()) * (1 if eta < 0.2 else -1)
+"""
+
+
+def test_huge_values_and_control_characters_stay_out_of_the_way(tmp_path):
+    (tmp_path / "huge.py").write_text(HUGE)
+    grid = CELL | {"plugins": ["huge.py"], "metrics": ["huge"], "eta": [0.1, 0.3], "n": 500}
+    grid |= {"title": "\x1b[2J", "experiment": [{"name": "red\x1b[31m", "plot": {"y": "huge"}}]}
+    command = ["run", str(write_grid(tmp_path, grid)), "--out", str(tmp_path / "out")]
+    done = CliRunner().invoke(main, [*command, "--workers", "1"], color=True)
+    assert done.exit_code == 0 and r"red\x1b[31m" in done.output and "overflow" not in done.output
+    report, study = tmp_path / "out/report", mcengine.load(tmp_path / "out")
+    files = [report / "index.html", *report.glob("*/*.svg"), *report.glob("*/*.tex")]
+    texts = [done.output, study._repr_html_(), *(x.read_text(encoding="utf-8") for x in files)]
+    assert not any("\x1b" in text for text in texts) and "<table>" in study._repr_html_()
+    assert study.plot().axes[0].get_ylabel() == "huge / 10³⁰⁰"
+    assert "×10³⁰⁸" in str(study.table("huge", "eta"))
+
+
+def test_tuned_values_are_counted(tmp_path):
+    tuned = {"name": "sparse_lda", "tune": {"scale": [1, 50, 60]}, "tune_by": "oracle"}
+    study = run_here(CELL | {"methods": [tuned], "n": 500}, tmp_path)
+    text = study.report().read_text(encoding="utf-8")
+    assert "<td>scale</td><td>1</td><td>1: 100%</td>" in text and "A wider range may" in text

@@ -15,10 +15,10 @@ from mcengine.reports.tables.formats import to_html, to_markdown
 from mcengine.reports.tables.latex import to_latex
 from mcengine.reports.tables.rounding import with_error
 from mcengine.reports.tables.sheet import Entry, Sheet
-from tests.support.runs import ROOT, run_here, write_grid
+from tests.support.runs import ROOT, run_here
 
 CELL = {"d": 6, "s": 2, "n": [40, 400], "eta": 0.3, "separation": 3, "repetitions": 30}
-AWKWARD = [r"[a] \input{x} 5% & $x_1^2$", "*b* <i>|#~`c` _d_ &amp;", "(e) η ≤ 10⁻³ -- é"]
+AWKWARD = [r"[a] \input{x} 5% & $x_1^2$", "*b* <i>|#~`c` _d_ &amp;", "(e) η ≤ 10⁻³ -- é ½°£"]
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,8 @@ def numbers(text):
         (3.21e-7, 4e-9, "(3.21 ± 0.04)×10⁻⁷"),
         (2e-188, 1.5e-188, "(2.0 ± 1.5)×10⁻¹⁸⁸"),
         (0.25, float("nan"), "0.2500 ± ?"),
-        (0.0, 0.0, "0 ± 0"),
+        (1.797e308, 4e307, "(1.8 ± 0.4)×10³⁰⁸"),
+        (0.0, 0.0, "0 ± ?"),
     ],
 )
 def test_the_error_sets_the_digits(mean, se, text):
@@ -234,7 +235,10 @@ def test_a_key_that_follows_from_another_needs_no_place(tmp_path):
 
 def test_missing_rows_are_marked(tmp_path):
     run_here(CELL | {"methods": ["lda"], "n": 40, "repetitions": 5}, tmp_path)
-    write_grid(tmp_path, CELL | {"methods": ["lda"]})
+    kept = set(tmp_path.glob("risk/*"))
+    run_here(CELL | {"methods": ["lda"]}, tmp_path)
+    for part in set(tmp_path.glob("risk/*")) - kept:
+        part.unlink()
     table = mcengine.load(tmp_path).table(columns="n")
     assert shown(table).rows[1][1].endswith("‡") and shown(table).rows[1][2] == "–"
     assert "not stored yet" in table.to_markdown()
@@ -255,14 +259,23 @@ def test_latex_compiles_and_prints_the_names(study, tmp_path):
     study.table("risk", ["n", "eta"], "method").to_latex(tmp_path / "bare.tex", caption=False)
     long = Sheet([[Entry("(x")]], [[Entry(name)] for name in AWKWARD * 30], 1, AWKWARD[0])
     (tmp_path / "long.tex").write_text(to_latex(long), encoding="utf-8")
+    numbers = [Entry("(3.21 ± 0.04)×10⁻⁷", bold=True)] * 14
+    lines = [[Entry("W" * 40), Entry("a_long_name(with=options)\x1b"), *numbers]] * 50
+    wide = Sheet([[Entry("η = 0.125")] * 16], lines, 2, "Wide.")
+    (tmp_path / "wide.tex").write_text(to_latex(wide), encoding="utf-8")
+    assert to_latex(wide).count("3.21") == 14 * 50
     files = [*tmp_path.glob("*.tex"), *(study.report().parent / "tables").iterdir()]
     texts = [file.read_text(encoding="utf-8") for file in files]
-    needs = {re.match(r"% Needs (.*)\.", text)[1] for text in texts}
+    # The bare table is the user's to fit.
+    texts = [rf"\resizebox{{3in}}{{!}}{{{t}}}" if "caption" not in t else t for t in texts]
+    needs = {re.search(r"% Needs (.*)\.", text)[1] for text in texts}
     document = [r"\documentclass{article}", *needs, r"\begin{document}", *texts, r"\end{document}"]
     (tmp_path / "all.tex").write_text("\n".join(document), encoding="utf-8")
     options = {"cwd": tmp_path, "capture_output": True, "text": True, "errors": "replace"}
     done = subprocess.run(["pdflatex", "-halt-on-error", "-no-shell-escape", "all.tex"], **options)
     assert done.returncode == 0, done.stdout[-2000:]
+    assert not re.search("Overfull|Float too large", done.stdout), done.stdout
+    assert "Type 3" not in subprocess.run(["pdffonts", "all.pdf"], **options).stdout
     printed = subprocess.run(["pdftotext", "all.pdf", "-"], **options).stdout
     assert len(files) > 6
     assert all(text in printed for text in (r"[a] \input{x} 5% & $x", "*b* <i>|#", "&amp;", "--"))
