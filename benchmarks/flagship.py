@@ -1,6 +1,7 @@
 """Whole runs of examples/flagship.toml, each in a new process. Medians of 3 turns."""
 
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -62,6 +63,24 @@ def _plain_seconds() -> float:
     return seconds * len(cells) / len(sample) * experiment.repetitions
 
 
+def _waits() -> list[list[str]]:
+    """What users wait for beside the rows."""
+
+    def timed(name: str, *arguments: object) -> list[str]:
+        before = sum(os.times()[2:4])
+        seconds = python("-m", "mcengine", *arguments).seconds
+        return [name, time_text(seconds), time_text(sum(os.times()[2:4]) - before)]
+
+    with TemporaryDirectory() as out:
+        run, page = ("run", GRID, "--out", out), Path(out, "report/index.html")
+        python("-m", "mcengine", *run, "--no-report")
+        rows = [timed("the first report, with its 840 exact means, on 2 cores", *run)]
+        rows.append(timed("the report again, on 2 cores", "report", out))
+        page.unlink()
+        rows.append(timed("the report again, on 1 core", *run, "--workers", 1))
+        return [*rows, timed("the finished study, run again", *run)]
+
+
 def main() -> None:
     def timed(address: str, workers: str, env: dict[str, str] | None = None) -> dict[str, float]:
         return dict(json.loads(python("-m", __name__, address, workers, env=env).output))
@@ -69,9 +88,8 @@ def main() -> None:
     def command(*options: object, env: dict[str, str] | None = None) -> list[str]:
         with TemporaryDirectory() as out:
             run = python("-m", "mcengine", "run", GRID, "--out", out, *options, env=env)
-            report = python("-m", "mcengine", "report", out)
         peaks = (f"{each / 1e6:.0f} MB" for each in (run.peak_bytes, run.largest_child_bytes))
-        return [time_text(run.seconds), time_text(report.seconds), *peaks]
+        return [time_text(run.seconds), *peaks]
 
     turns = []
     for _ in range(_TURNS):
@@ -97,9 +115,8 @@ def main() -> None:
     with running_cluster() as cluster:
         on_ray = command("--address", "local", "--workers", 2, env=cluster.env)
     rows = [["pool", *command("--workers", 2)], ["`--address local`", *on_ray]]
-    print_table(
-        ["`mcengine run`, once", "in all", "report alone", "launcher", "largest child"], rows
-    )
+    print_table(["`mcengine run`, once", "in all", "launcher", "largest child"], rows)
+    print_table(["once the rows are stored", "time", "CPU time"], _waits())
 
 
 if __name__ == "__main__":
