@@ -90,7 +90,8 @@ class Study:
         """Whether every row that the grid asks for is stored."""
         experiments = self._record.experiments
         targets = [targets_of(e, self._analysis.tables[e.measure]).repetitions for e in experiments]
-        return not Backlog(experiments, targets, self._analysis.tables).rows_missing
+        missing = Backlog(experiments, targets, self._analysis.tables).rows_missing
+        return not (missing or self._record.searching)
 
     def rows(self, experiment: str | None = None) -> "DataFrame":
         """Each row once, by cell, method and repetition; of one experiment, or of all.
@@ -400,10 +401,11 @@ class Study:
         if name is None and len(self.experiments) > 1:
             names = ", ".join(map(repr, self.experiments))
             raise UsageError(f"Say which experiment you mean, with experiment=, from {names}.")
-        if len(summaries := self._summaries(name)) > 1:
+        summaries = self._summaries(name)
+        if len({tuple(x.experiment.stored_methods) for x in summaries}) > 1:
             asked = str(as_list(filters.get("methods", filters.get("method")))[0])
             summaries = [x for x in summaries if named(x.experiment, x.experiment.methods, asked)]
-        if len(summaries) != 1:
+        if not summaries:
             names = ", ".join(dict.fromkeys(n for x in self._chosen(name) for n in method_names(x)))
             raise UsageError(
                 f"Each method of a search has its own cells. Choose with methods=, from {names}."
