@@ -66,10 +66,9 @@ def _draw_trace(axes: Axes, answer: Answer, key: str, level: str) -> None:
     axes.vlines(trace.points[key], low, high, color=_MEASURED, alpha=0.35, linewidth=0.7)
     axes.plot(trace.points[key], mean, "o", color=_MEASURED, ms=2, label="a cell that was tried")
     axes.axhline(trace.level, color=canvas.INK, linestyle=DASHED, linewidth=0.9, label=level)
-    positive = heights[heights > 0]
-    if trace.level > 0 and heights.min() >= 0 and positive.max() > 15 * positive.min():
+    if trace.level > 0 and heights.max() > 15 * (heights.min() or trace.level) > 0:
         # Cells far below the level say nothing of the answer.
-        limits = max(positive.min(), trace.level / 1e4) / 1.5, positive.max() * 1.5
+        limits = max(heights.min(), trace.level / 1e4) / 1.5, heights.max() * 1.5
         axes.set(yscale="log", ylim=limits)
         canvas.log_ticks(axes.yaxis, *limits)
     axes.set_xlabel(axis_title(key))
