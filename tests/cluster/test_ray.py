@@ -125,19 +125,37 @@ def test_sigterm_and_then_a_cell_that_kills_its_ray_worker(cluster, troubled):
     assert (len(stored(out)), len(stored(out, "failures"))) == (5, 1)
 
 
-def test_a_connection_that_the_caller_opened_stays_open(cluster, troubled):
-    cluster.add_node()
-    script = f"""
-import os, signal, ray, mcengine
+SCRIPT = """
+import os, signal, sys, ray, mcengine, numpy as np
+from mcengine import plugin
+from sklearn.tree import DecisionTreeClassifier
+
+SIGNS = {"up": 1, "down": -1}
+
+@plugin.method
+def signed(means, way="down"):
+    return plugin.LinearRule(SIGNS[way] * (means[1] - means[0]), centre=means.mean(axis=0))
+
+methods = [{"name": signed, "tune": {"way": list(SIGNS)}}, DecisionTreeClassifier(max_depth=2)]
+grid = {"methods": methods, "covariance": np.diag([1.0, 2.0]), "n": 30, "eta": 0.1}
+grid |= {"separation": 2, "n_test": 200, "repetitions": 3}
+
 ray.init("auto")
 state = lambda: (ray.get_runtime_context().get_job_id(), signal.getsignal(15), dict(os.environ))
 kept, before = ray.put(7), state()
-assert mcengine.run({str(troubled.grid)!r}, {str(troubled.out)!r}, "auto", report=False).complete
+assert mcengine.run(grid, "ray", "auto", report=False).complete
 assert ray.get(ray.remote(lambda x: x + 1).remote(kept)) == 8 and state()[:2] == before[:2]
 assert all(state()[2][key] == value for key, value in before[2].items())
+assert mcengine.run(grid, "here", workers=1, report=False).complete
 """
-    subprocess.run([sys.executable, "-c", script], env=cluster.env, check=True, timeout=240)
-    assert_same_bits(troubled.out, troubled.undisturbed())
+
+
+def test_live_objects_run_on_a_connection_that_the_caller_opened_and_keeps(cluster, tmp_path):
+    cluster.add_node()
+    command = [sys.executable, "-c", SCRIPT]
+    subprocess.run(command, env=cluster.env, cwd=tmp_path, check=True, timeout=240)
+    for table in ("risk", "metrics"):
+        assert_same_bits(tmp_path / "here", tmp_path / "ray", table)
 
 
 def assert_explained(done, cause, status=1):

@@ -9,7 +9,6 @@ least loss is fitted on all training rows, and its rule is returned as it is.
 
 import copy
 import itertools
-import json
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -120,9 +119,9 @@ class Tuned(Method):
     def stored_name(self) -> str:
         if not self.user_code:
             return self.title
-        # A title writes 1 and 1.0 alike, which scikit-learn tells apart.
-        values = json.dumps(self.tuned, default=str, skipkeys=True)
-        return f"{self.title}@{digest(self.base.stored_name + values, 4).hex()}"
+        # A title writes 1 and 1.0 alike, and an object as mere text. Their own names differ.
+        names = "".join(each.stored_name for each in self.candidates)
+        return f"{self.title}@{digest(names, 4).hex()}"
 
     @property
     def keys(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -152,16 +152,12 @@ def _read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[Component
         return list(read_estimators(_without_tuning(table), inputs))
     tune = _tune_table(table, [*params, *sweep])
     every = read_estimators(_without_tuning(table) | {"sweep": {**sweep, **tune}}, inputs)
-    values = {key: _distinct(each.options[key] for each in every) for key in tune}
-    firsts = [m for m in every if all(repr(m.options[key]) == repr(values[key][0]) for key in tune)]
+    # By identity, since a parameter may be a list, or an object whose text says too little.
+    values = {k: list({id(m.options[k]): m.options[k] for m in every}.values()) for k in tune}
+    firsts = [m for m in every if all(m.options[key] is values[key][0] for key in tune)]
     methods = [_wrapped(each, values) for each in firsts]
     ways = _read_axes(methods[0], {"tune_by": table.get("tune_by", "cv")}, inputs, "has")
     return [each.with_options({"tune_by": by}) for each in methods for by in ways["tune_by"].values]
-
-
-def _distinct(values: Iterable[Any]) -> list[Any]:
-    """A parameter may be a list or a table, and 1 is not 1.0 there."""
-    return list({repr(each): each for each in values}.values())
 
 
 def _without_tuning(table: Mapping[str, Any]) -> dict[str, Any]:
