@@ -32,7 +32,6 @@ AXIS_TITLES = {
     "separation": "separation Δ",
     "norm": "norm p",
 }
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def listed(items: Iterable[str], most: int | None = None) -> str:
@@ -41,10 +40,6 @@ def listed(items: Iterable[str], most: int | None = None) -> str:
     if most and len(words) > most:
         words[most - 1 :] = [f"{len(words) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def power_of_ten(exponent: int) -> str:
-    return "10" + str(exponent).translate(_SUPERSCRIPTS)
 
 
 def metric_title(quantity: Quantity) -> str:

@@ -70,7 +70,7 @@ def grid(tmp_path):
     x = rng.standard_normal((300, 3)) + 0.5 * y[:, None]
     pd.DataFrame(x, columns=list("abc")).assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
     model = {"name": "table", "path": str(tmp_path / "rows.csv"), "target": "y"}
-    return {"model": model, "methods": ["lda", "perceptron"], "n": 30, "repetitions": 40}
+    return {"model": model, "methods": ["lda", "majority"], "n": 30, "repetitions": 40}
 
 
 def test_a_study_speaks_of_all_the_rows_of_its_table(tmp_path, grid):
@@ -84,7 +84,7 @@ def test_a_study_speaks_of_all_the_rows_of_its_table(tmp_path, grid):
     assert binomial < lines.se.risk < 1.4 * binomial
     assert 0.75 * binomial < lines.se.errors / 270 < 1.5 * binomial
     assert 0.6 < lines.se.picky * np.sqrt(300) < 1.4
-    (gap,) = study.compare("perceptron", "lda").itertuples()
+    (gap,) = study.compare("majority", "lda").itertuples()
     assert 0.7 * binomial < gap.se < 2.2 * binomial
     assert study.ranking().best.tolist() == [True, False]
 
