@@ -94,12 +94,6 @@ def read_grid(
     return parse_grid(read_text(path), inputs, str(path))
 
 
-def stored_grid(folder: Folder) -> Any:
-    from importlib import import_module
-
-    return import_module("mcengine.study.archive.opening").open_record(folder)
-
-
 def _plain(value: Any, objects: dict[str, Any], in_params: bool = False) -> Any:
     """As a grid file could hold it. A text stands for each live object, which `objects` gets.
 
@@ -215,7 +209,7 @@ def split_grid(text: str, origin: str) -> tuple[dict[str, Any], list[dict[str, A
 
 def parse_grid(text: str, inputs: Inputs, origin: str) -> Grid:
     top, tables = split_grid(text, origin)
-    catalog, problems = load_plugins([dict(each) for each in (top, *tables)], inputs)
+    catalog, problems = load_plugins([top, *tables], inputs)
     _refuse(origin, problems)
     grid = resolve_grid(top, tables, catalog, inputs, origin)
     _refuse(origin, list(plugin_problems(catalog, grid.experiments)))

@@ -125,7 +125,7 @@ def execute(
             if any(experiment.metrics for experiment in parsed.experiments):
                 _note(console, analysis.null_notices)
             if report:
-                analysis.build_report()
+                analysis.update_report(workers)
     return analysis
 
 

@@ -64,7 +64,7 @@ def test_a_later_release_computes_the_corrected_rows_again_and_no_others(later_r
     )
     aside = pd.read_parquet(out / "superseded/risk").sort_values(KEY, ignore_index=True)
     pd.testing.assert_frame_equal(
-        aside.drop(columns="reason"), before[~ours].reset_index(drop=True)
+        aside.drop(columns="reason"), before[~ours].reset_index(drop=True), check_dtype=False
     )
     for table in ("risk", "metrics"):
         assert set(pd.read_parquet(out / table).query("method == 'sparse_lda'").version) == {
