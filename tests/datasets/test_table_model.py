@@ -266,7 +266,9 @@ def test_the_example_needs_only_what_init_writes(tmp_path):
     grid = tmp_path / "grid.toml"
     grid.write_text(grid.read_text().replace("repetitions = 100", "repetitions = 2"))
     rows = run_here(grid, "out").rows()
-    assert rows.query("n == 240 and eta == 0").risk.mean() < 0.15
+    risks = rows.query("n == 240 and eta == 0").groupby("method").risk.mean()
+    assert risks.pop("majority") > 0.4
+    assert risks.mean() < 0.15
 
 
 @pytest.mark.parametrize("eta", [0, 0.2])

@@ -7,6 +7,7 @@ from typing import Any
 from mcengine.datasets.dialects import DIALECT_OPTIONS, Dialect
 from mcengine.datasets.matrix_files import matrix_of, read_matrix
 from mcengine.engine.cell import Shift
+from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
 from mcengine.engine.metrics.base import Metric
 from mcengine.engine.metrics.columns import COLUMN_BY_NAME
@@ -99,7 +100,8 @@ def _read_value(key: str, value: Any, catalog: Catalog, inputs: Inputs) -> Any:
         ]
         keys = dict.fromkeys([*AXES, "model", "mechanism", *options])
         metrics = [each.name for each in catalog.every(Metric)]
-        return read_plot(value, keys, [*COLUMN_BY_NAME, *metrics])
+        claims = [each.name for each in catalog.every(Claim)]
+        return read_plot(value, keys, [*COLUMN_BY_NAME, *metrics], claims)
     if key == "test":
         return read_shifts(value, catalog, inputs)
     if key == "coefficients":
