@@ -22,6 +22,11 @@ def soft_lda(means, counts, d):
     weights = np.sign(difference) * np.maximum(np.abs(difference) - threshold, 0)
     return plugin.LinearRule(weights, centre=means.mean(axis=0))
 
+@plugin.method
+def discriminant(means, sizes, estimated_covariance):
+    bias = np.log(sizes[1] / sizes[0])
+    return plugin.Discriminant(means[1] - means[0], means.mean(axis=0), estimated_covariance, bias)
+
 @plugin.model
 def own(d, separation, form="variance"):
     half, lags = np.full(d, separation / np.sqrt(d) / 2), np.arange(d)
@@ -43,6 +48,12 @@ _CASES = [
     ("`GaussianClasses` with one variance", {"model": "own"}, {}, _REPETITIONS),
     ("the same with `np.eye(d)`", {"model": {"name": "own", "form": "matrix"}}, {}, _REPETITIONS),
     ("the same with an AR(0.6) matrix", {"model": {"name": "own", "form": "ar1"}}, _AR1, 32),
+    (
+        "`Discriminant` with `estimated_covariance`, d = 50",
+        {"methods": "discriminant", "d": 50},
+        {"methods": {"name": "lda", "covariance_estimate": "estimated"}, "d": 50},
+        16,
+    ),
 ]
 
 

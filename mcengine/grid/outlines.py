@@ -1,7 +1,6 @@
-"""Finding the users' code that a grid names, and what a user's model returns."""
+"""Finding out what a user's model returns, since that decides which keys apply to its cells."""
 
 from dataclasses import asdict, replace
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -15,47 +14,9 @@ from mcengine.engine.populations.base import NormalPopulation, Population
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.populations.mixture import PatternMixture
 from mcengine.errors import BadValue
-from mcengine.grid.inputs import Caller, Inputs, unescaped
-from mcengine.usercode.files import Code, installed_code, local_code
+from mcengine.grid.inputs import Caller, Inputs
 from mcengine.usercode.plugins.data import UserModel
-from mcengine.usercode.plugins.discovery import components_of, describe, describe_estimator
-from mcengine.usercode.plugins.functions import Function, Raised, UserComponent
-
-
-def estimator_function(name: str, reference: str, inputs: Inputs) -> Function:
-    """`file.py:name`, or `module:name` for a module beside the grid or an installed one."""
-    where, _, attribute = reference.strip().rpartition(":")
-    if not where or not attribute.isidentifier():
-        raise BadValue('must look like "module:Class" or "file.py:function"')
-    code, doing = _find(where, attribute, inputs), f"importing {where}"
-    function = inputs.caller(doing, describe_estimator, code, where, name, importing=True)
-    _note(function.code, where, inputs)
-    return function
-
-
-def plugin_components(reference: str, inputs: Inputs) -> list[UserComponent]:
-    code = _find(reference, "", inputs)
-    code, functions = inputs.caller(
-        f"importing {reference}", describe, code, reference, importing=True
-    )
-    _note(code, reference, inputs)
-    return components_of(functions, code, reference)
-
-
-def _find(where: str, attribute: str, inputs: Inputs) -> Code:
-    found = str(inputs.path(where).absolute()) if where.endswith(".py") else unescaped(where)
-    return local_code(found, attribute, inputs.folder) or inputs.caller(
-        f"importing {where}", installed_code, where, attribute, importing=True
-    )
-
-
-def _note(code: Code, where: str, inputs: Inputs) -> None:
-    inputs.codes.add(code)
-    for name, text in code.sources.items():
-        path = PurePath(name)
-        if where.endswith(".py"):
-            path = PurePath(where) if name == f"{code.module}.py" else PurePath(where).parent / name
-        inputs.sources[path.as_posix()] = text.encode()
+from mcengine.usercode.plugins.functions import Raised
 
 
 def with_outline(model: Model, cells: list[Cell], inputs: Inputs) -> Model:

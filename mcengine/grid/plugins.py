@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from mcengine.engine.cell import KEYS
-from mcengine.engine.component import Component, Mistake
+from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Metric
 from mcengine.engine.metrics.columns import COLUMN_BY_NAME
@@ -17,19 +17,18 @@ from mcengine.grid.entries.components import COMPONENT_KEYS
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
-from mcengine.grid.outlines import plugin_components
+from mcengine.grid.user_code import live_code, live_components, plugin_components
 from mcengine.messages import nearest, shown
 from mcengine.store.schema import SCHEMAS
 from mcengine.usercode.estimator import Part
-from mcengine.usercode.live import LiveCode, from_bytes, frozen, to_bytes
+from mcengine.usercode.live import LiveCode
 from mcengine.usercode.params import LITERAL, decoded
 from mcengine.usercode.plugins.claim import UserClaim
-from mcengine.usercode.plugins.discovery import components_of, describe
-from mcengine.usercode.plugins.functions import Function, UserComponent, error_text
+from mcengine.usercode.plugins.functions import Function, UserComponent
 from mcengine.usercode.plugins.metric import UserMetric
 
 _COLUMNS = ("experiment", *SCHEMAS["risk"].names, *SCHEMAS["separability"].names)
-_OBJECT = re.compile(r"object:(\d+)")
+_OBJECT = re.compile(r"object:\d+")
 _UNMARKED = "put @plugin.method, or the decorator of its kind, above the function"
 
 
@@ -45,7 +44,7 @@ def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Cata
             loader.problems.append(
                 f'plugins = {shown(value)} must list names in quotes: ["mine.py"]'
             )
-        for key in table.keys() & {*COMPONENT_KEYS, "test", "plot"}:
+        for key in table.keys() & {*COMPONENT_KEYS, "test", "plot", "find"}:
             table[key] = loader.resolved(table[key], key)
     for reference in dict.fromkeys(references):
         if _OBJECT.fullmatch(reference):
@@ -62,6 +61,7 @@ class _Loader:
     def __init__(self, inputs: Inputs) -> None:
         self.inputs, self.catalog, self.problems = inputs, Catalog(), list[str]()
         self._reading = uuid4().hex
+        self._codes: dict[str, LiveCode] = {}
         self._names: dict[str, str] = {}
 
     @contextmanager
@@ -85,11 +85,11 @@ class _Loader:
             return {name: self.resolved(each, name, in_estimator) for name, each in value.items()}
         if isinstance(value, list | tuple):
             return type(value)(self.resolved(each, key, in_estimator) for each in value)
-        if isinstance(value, str) and (found := _OBJECT.fullmatch(value)):
+        if isinstance(value, str) and _OBJECT.fullmatch(value):
             with self.noting(key):
-                return self._stand_in(
-                    self._code(value, f"objects/{found[1]}.pickle"), key, in_estimator
-                )
+                if value not in self._codes:
+                    self._codes[value] = live_code(value, self._reading, self.inputs)
+                return self._stand_in(self._codes[value], key, in_estimator)
         return value
 
     def _stand_in(self, code: LiveCode, key: str, in_estimator: bool) -> Any:
@@ -103,37 +103,9 @@ class _Loader:
             mend = _UNMARKED if named else "an option takes numbers, text and lists of them"
             raise BadValue(f"cannot hold {code.text}: {mend}")
         if code.digest not in self._names:
-            doing = f"loading {code.text}"
-            try:
-                _, found = self.inputs.caller(doing, describe, code, code.origin, importing=True)
-            except BadValue as error:
-                raise BadValue(f"holds {code.text}, which {error}") from None
-            self.add(components := components_of(found, code, code.origin))
+            self.add(components := live_components(code, self.inputs))
             self._names[code.digest] = components[0].name
         return self._names[code.digest]
-
-    def _code(self, reference: str, file: str) -> LiveCode:
-        """From the caller's session, or else from the results folder that the grid lies in."""
-        inputs = self.inputs
-        if reference in inputs.objects:
-            value = inputs.objects[reference]
-            try:
-                code = frozen(value, self._reading)
-            except Exception as error:
-                name = getattr(value, "__name__", None) or f"a {type(value).__name__}"
-                cause = error_text(error)
-                raise BadValue(f"holds {name}, which cannot be sent to a worker: {cause}") from None
-        else:
-            try:
-                code = from_bytes(inputs.path(file).read_bytes())
-            except (OSError, Mistake) as error:
-                raise BadValue(
-                    f"holds an object of a notebook or script, which cannot be had here ({error}). "
-                    "Run the grid from there"
-                ) from None
-        inputs.codes.add(code)
-        inputs.sources[file] = to_bytes(code)
-        return code
 
 
 def plugin_problems(catalog: Catalog, experiments: Sequence[Experiment]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from mcengine.errors import BadValue
 from mcengine.grid.entries.keys import MOST_VARIANTS
 from mcengine.grid.entries.values import Free, Span, read_axis
 from mcengine.grid.inputs import Inputs
-from mcengine.grid.outlines import estimator_function
+from mcengine.grid.user_code import estimator_function
 from mcengine.messages import nearest, shown
 from mcengine.usercode.estimator import Part, UserEstimator
 from mcengine.usercode.params import LITERAL, decoded

@@ -1,5 +1,6 @@
 """The linear rules that users' methods return. `mcengine.plugin` makes them public."""
 
+from copy import deepcopy
 from functools import cached_property
 
 import numpy as np
@@ -94,35 +95,34 @@ class Discriminant:
         self._difference = checks.vector(difference, "difference")
         self._centre = checks.one_per_feature(centre, len(self._difference), "centre")
         self._bias = checks.number(bias, "bias")
-        factors = isinstance(covariance, FactorCovariance)
-        self._given = covariance if factors else checks.numbers(covariance, "covariance")
+        # It is checked when it is needed, since the model's own Σ needs no check.
+        self._given = deepcopy(covariance)
 
     @cached_property
     def _covariance(self) -> Covariance:
         return covariance_from(self._given, len(self._difference), shared=False)
 
-    def _rule(self, covariance: Covariance) -> rules.LinearRule:
+    def _rule(self) -> rules.LinearRule:
         difference, centre, bias = self._difference, self._centre, self._bias
-        if isinstance(covariance, Diagonal):
-            return rules.FixedWeights(
-                difference / covariance.variances, centre, bias, original=self
-            )
+        if isinstance(covariance := self._covariance, Diagonal):
+            weights = difference / covariance.variances
+            return rules.FixedWeights(weights, centre, bias, original=self)
         return rules.Discriminant(difference, centre, bias, covariance, original=self)
 
     @property
     def weights(self) -> Array:
         """Those on a row without gaps."""
-        return self._rule(self._covariance).complete_weights(len(self._difference))
+        return self._rule().complete_weights(len(self._difference))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The score of each row of X (rows, d), which has NaN at the gaps."""
         observed = ~np.isnan(x := np.asarray(X, float))
-        return self._rule(self._covariance).predict(np.where(observed, x, 0.0), observed)[0]
+        return self._rule().predict(np.where(observed, x, 0.0), observed)[0]
 
     def _for_engine(self, d: int, truth: Covariance | None) -> rules.Rule:
         """The model's own Σ, if that is what it holds, keeps its factors and its formulas."""
         checks.shaped(self._difference, (d,), "the difference of its Discriminant", "(d,)")
         given = self._given
         if truth and isinstance(given, np.ndarray) and np.array_equal(given, matrix_of(truth)):
-            return self._rule(truth)
-        return self._rule(self._covariance)
+            self._covariance = truth
+        return self._rule()
