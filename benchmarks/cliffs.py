@@ -1,11 +1,16 @@
 """CPU microseconds per repetition of `lda` at n = 1000, in search of cells that cost far more
 than their neighbours. Each entry is the median of 3 calls, at the slowest separation.
+
+A second table gives the time of the default evaluation over that of a test set, on each side of
+the sizes at which it changes its evaluator.
 """
 
+from collections.abc import Iterator
 from itertools import product
 
 import numpy as np
 
+from benchmarks.kinds import scored_in
 from benchmarks.timing import cpu_seconds, print_table, times
 from benchmarks.workloads import USUAL, worker_path
 
@@ -13,6 +18,22 @@ DIMENSIONS = (2, 5, 11, 12, 20, 50, 100, 200, 500, 1000, 2000, 5000)
 ETAS = (0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99)
 SEPARATIONS = (0.3, 3, 10, 40)
 _REPETITIONS = 64
+_SWITCHES = (4, 5, 10, 11, 12, 13, 17)
+_METHODS = {
+    "`lda`": "lda",
+    "estimated Σ": {"name": "lda", "covariance_estimate": "estimated"},
+    "`logistic`": "logistic",
+}
+
+
+def _against_test_sets() -> Iterator[list[str]]:
+    for mechanism, (name, method) in product(("mcar", "mar", "mnar"), _METHODS.items()):
+        grid = USUAL | {"methods": [method], "mechanism": mechanism, "repetitions": 2}
+        pairs = (
+            [scored_in(grid | {"d": d, "evaluation": each})[0] for each in ("auto", "test_set")]
+            for d in _SWITCHES
+        )
+        yield [f"`{mechanism}`", name, *(f"{ours / tested:.2f}" for ours, tested in pairs)]
 
 
 def main() -> None:
@@ -31,3 +52,4 @@ def main() -> None:
     print("\nThe dearest cells, against η = 0.3 and separation 3 at the same d:")
     for index in np.argsort(-relative)[:5]:
         print(f"- {cells[index]}: {cost.flat[index]:,.0f} µs, {times(relative[index])}")
+    print_table(["gaps", "method", *(f"d = {d}" for d in _SWITCHES)], _against_test_sets())

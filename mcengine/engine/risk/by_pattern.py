@@ -8,8 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import expit
 
-from mcengine.engine.arrays import Array, ratio
+from mcengine.engine.arrays import CLASS_SIGNS, Array, ratio
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.bayes import BayesRisk
 from mcengine.engine.risk.blind import blind_law
@@ -44,17 +45,16 @@ def fitted_patterns(fits: Sequence[Fit]) -> Scored:
 
 
 def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Measurement | None:
-    """The risk is that of the table's constant score, mended on its own patterns."""
+    """The table's constant score on all other patterns needs only their chance in each class."""
     d, count = law.population.d, len(rule.patterns)
-    # A constant score errs alike whatever the mask.
     complete = law.population.given(np.ones((1, d), bool))
-    constant = np.zeros((1, d)), np.array([rule.fallback_score])
-    on_own = np.zeros((count, d)), np.full(count, rule.fallback_score)
-    rest = np.exp(complete.log_error(*constant)[0]) - own.error(*on_own).sum()
-    if (
-        not (risk := float(own.error(rule.weights, rule.biases).sum() + rest))
-        > law.smallest_remainder
-    ):
+    # Always to say +1 is to err on class −1.
+    negative = np.exp(complete.log_error(np.zeros((1, d)), np.ones(1))[0])
+    negative -= own.error(np.zeros((count, d)), np.ones(count)).sum()
+    rest = np.array([1 - own.mass.sum() - negative, negative])
+    margins = CLASS_SIGNS * rule.fallback_score
+    risk = float(own.error(rule.weights, rule.biases).sum() + rest @ (1 - np.sign(margins)) / 2)
+    if not risk > law.smallest_remainder:
         return None
     # What is not known of Bayes is exact on the own patterns, and sampled on the others.
     others: list[tuple[Patterns, Array]] = []
@@ -72,10 +72,10 @@ def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Mea
             best = floor = complete.bayes_brier[0]
             for each, counted in [(own, np.ones(count)), *others]:
                 best += (each.bayes_brier - floor * each.mass) @ counted
-        mended = own.brier(rule.weights, rule.biases) - own.brier(*on_own)
-        row["probability_mse"] = complete.brier(*constant)[0] + mended.sum() - best
+        brier = own.brier(rule.weights, rule.biases).sum() + rest @ expit(-margins) ** 2
+        row["probability_mse"] = brier - best
     row |= {name: own.mass @ flag for name, flag in rule.flags(rule.patterns).items()}
-    return row | {"fallback_share": max(1 - own.mass.sum(), 0)}
+    return row | {"fallback_share": max(rest.sum(), 0)}
 
 
 def all_patterns(fits: Sequence[Fit]) -> Scored:

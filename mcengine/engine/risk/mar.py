@@ -23,6 +23,11 @@ def largest_summed(any_cost: bool) -> int:
     return 16 if any_cost else 10
 
 
+def masks_drawn(patterns: int, d: int) -> int:
+    """While masks are short, it takes more of them to be as precise as a test set."""
+    return patterns * min(max(512 // d, 1), 8)
+
+
 class _SumPatterns(Patterns):
     law: "MARLaw"
 
@@ -142,7 +147,8 @@ class MARLaw(MaskLaw):
         return self.sums.proposal(least, self.population.squared_distance)
 
     def sample(self, fit: Fit) -> Iterator[Patterns]:
-        rng, count = fit.mask_draws()
+        rng, patterns = fit.mask_draws()
+        count = masks_drawn(patterns, self.population.d)
         u, weights = self.sums.draw(rng, count, *self._proposal)
         for part in slices(count, len(self.always), MASK_CHUNK_ENTRIES):
             rates = self.sums.gap_rate(u[part])[:, None]

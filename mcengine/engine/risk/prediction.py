@@ -103,7 +103,9 @@ def predict_scoring(cell: Cell, method: Method) -> Scoring:
     if law.listed:
         return Scoring("exact", law.listed, law.integral)
     if law.worth_sampling:
-        return Scoring("patterns", cell.get("patterns"), law.integral)
+        count = cell.get("patterns")
+        count = mar.masks_drawn(count, cell.d) if law.integral is Integral.OVER_SUM else count
+        return Scoring("patterns", count, law.integral)
     return Scoring("test_set")
 
 

@@ -134,7 +134,7 @@ class _Probe:
             weights[row, column] = rise / (moved - self.centre[column])
         return weights
 
-    def fixed_weights(self) -> FixedWeights:
+    def fixed_weights(self, budget: int) -> FixedWeights:
         """If each coordinate adds a term of its own, rows that show just one reveal them all."""
         d = len(self.centre)
         (bias,), weights, alone = self.at_centre(np.zeros((1, d), bool)), np.zeros(d), np.zeros(d)
@@ -145,7 +145,7 @@ class _Probe:
         shift = np.divide(alone - bias, weights, out=np.zeros(d), where=weights != 0)
         rule = FixedWeights(weights, self.centre - shift, float(bias))
         unusual = self.rng.random((_UNUSUAL_MASKS, d)) < np.linspace(0, 1, _UNUSUAL_MASKS)[:, None]
-        if 1 << d <= MOST_ENUMERATED:
+        if 1 << d <= min(MOST_ENUMERATED, budget // 16):
             unusual = np.vstack([unusual, all_masks(d)])
         self.confirm_rule(rule, self.rows.x, self.rows.observed)
         self.challenge(unusual, *rule.coefficients(unusual), copies=2)
@@ -181,7 +181,7 @@ def _stand_in(fit: Fit, probe: _Probe) -> LinearRule:
     probe.check_midpoints()
     if 2 * d <= budget:
         with suppress(_NotAffine):
-            rule = probe.fixed_weights()
+            rule = probe.fixed_weights(budget)
             # A classifier that treats some patterns apart has met them in training.
             (rows,) = draw_training(fit.problem, [fit.repetition]).rows
             for part in slices(min(len(rows.x), budget), d, _ENTRIES_PER_CALL):
