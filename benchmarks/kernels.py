@@ -8,13 +8,13 @@ import numpy as np
 from sklearn import linear_model
 
 from benchmarks.plain import plain_risks
+from benchmarks.sweep import by_pattern
 from benchmarks.timing import medians, print_table, time_text, times
 from benchmarks.workloads import USUAL, worker_path
 from mcengine.engine.cell import Cell
 from mcengine.engine.methods.base import Method
 from mcengine.engine.methods.logistic import LogisticRegression
 from mcengine.engine.methods.perceptron import Perceptron
-from mcengine.engine.patterns import Groups
 from mcengine.engine.problem import Problem
 from mcengine.engine.training import GivenSamples, draw_training
 from mcengine.tasks.costs import block_size
@@ -58,11 +58,7 @@ def fits(method: Method, oracle: Callable[[], Any], cell: Cell) -> tuple[Work, W
 
     def one_by_one() -> None:
         for rows in data[:2]:
-            groups = Groups.of(rows.observed)
-            for members in np.split(groups.order, groups.starts[1:]):
-                seen, y = rows.observed[members[0]], rows.positive[members]
-                if seen.any() and y.any() and not y.all():
-                    oracle().fit(rows.x[members][:, seen], y)
+            by_pattern(oracle().fit, rows)
 
     return (lambda: method.fit(GivenSamples(data)), len(data)), (one_by_one, 2)
 

@@ -3,7 +3,8 @@
 An entry is our time to fit one data set over the peer's, so below 1 we are faster. It is the ratio
 of the best of up to three turns. The classes overlap, and neighbouring features have a correlation
 of 0.3. We fit up to eight data sets at once, as a run does. A dash marks a cell in which the peer
-would take too long, or no pattern has rows enough for a fit.
+would take too long, or no pattern has rows enough for a fit. L-BFGS keeps scikit-learn's
+tolerance, which leaves it about a hundred times further from the maximum than our fit.
 """
 
 import warnings

@@ -40,15 +40,12 @@ def test_the_first_panel_of_the_primer_has_the_published_bayes_risk(tmp_path):
     assert round(expected, 4) == 0.1384
 
 
-def test_the_excess_risks_are_those_that_muller_and_others_published(tmp_path):
-    published = {"SAEM": (0.0025, 0.0011), "Mean.IMP.M": (0.0215, 0.0020)}
-    published |= {"MICE.1.IMP": (0.0272, 0.0019), "MICE.10.Y.IMP": (0.0075, 0.0011)}
-    grid = grid_of("muller", slice(1), published, n=1000, metrics=[])
-    ours = run_here(grid, tmp_path).summary().query("metric == 'excess_risk'")
-    theirs, errors = np.array(list(published.values())).T
-    spread = np.hypot(errors, ours.se)
-    assert (np.abs(ours["mean"] - theirs) < 4 * spread).all()
-    assert not (np.abs(ours["mean"] - theirs[::-1]) < 4 * spread).all()
+def test_mice_wins_the_non_linear_design_as_published_unless_it_draws_normal_values(tmp_path):
+    grid = grid_of("muller", slice(3, 4), ["SAEM", "MICE.10.Y.IMP"], n=2000, repetitions=2)
+    grid["methods"].append({"name": "mice", "draws": "normal"})
+    grid["experiment"][0]["metrics"] = []
+    errors = run_here(grid, tmp_path).rows().groupby("method").probability_mse.mean()
+    assert errors["mice"] < errors["em_logistic"] < errors["mice(draws=normal)"]
 
 
 def test_the_posterior_of_the_non_linear_design_is_that_of_a_plain_simulation():

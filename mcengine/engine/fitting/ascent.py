@@ -25,16 +25,15 @@ _ROUNDING = 1e-11
 class Result:
     point: Array
     converged: bool
-    updates: int
 
 
 def maximise(update: Update, start: Array, tolerance: float, most: int = MOST_UPDATES) -> Result:
     """It stops when no entry would move by more than tolerance·max(1, its size)."""
     point, (objective, target) = start, update(start)
     targets, steps, length = [target], [target - point], 1.0
-    for updates in range(1, most):
+    for _ in range(1, most):
         if (np.abs(steps[-1]) <= tolerance * np.maximum(np.abs(point), 1)).all():
-            return Result(point, True, updates)
+            return Result(point, True)
         trial = _jump(targets, steps) if len(steps) > 1 else point + length * steps[-1]
         try:
             reached, target = update(trial)
@@ -47,7 +46,7 @@ def maximise(update: Update, start: Array, tolerance: float, most: int = MOST_UP
             targets, steps = targets[-1:], steps[-1:]
         else:
             length /= 4
-    return Result(point, False, most)
+    return Result(point, False)
 
 
 def _jump(targets: list[Array], steps: list[Array]) -> Array:

@@ -42,7 +42,6 @@ class LogisticFit:
     mean: Array
     covariance: Array
     converged: bool
-    updates: int
     # Whether the likelihood has no maximum, so that only a negligible ridge keeps β finite.
     separated: bool = False
 
@@ -53,7 +52,6 @@ def fit_normal_logistic(
     positive: Array,
     ridge: float = NO_RIDGE,
     weights: Array | None = None,
-    tolerance: float = TOLERANCE,
 ) -> LogisticFit:
     """x and observed are (n, d), with anything at the gaps; positive (n,) is True for label +1.
 
@@ -65,19 +63,17 @@ def fit_normal_logistic(
     units, sizes = Units.of(x, observed, weights), np.array([positive, ~positive]) @ weights
     log_odds = float(np.subtract(*np.log(np.maximum(sizes, 1e-12))))
     if not (sizes.all() and units.varies.any()):
-        only = fit_normal_classes(x, observed, np.zeros(len(x), np.intp), 1, weights, tolerance)
+        only = fit_normal_classes(x, observed, np.zeros(len(x), np.intp), 1, weights)
         nothing = np.zeros(x.shape[1])
-        return LogisticFit(
-            nothing, log_odds, only.means[0], only.covariance, only.converged, only.updates
-        )
+        return LogisticFit(nothing, log_odds, only.means[0], only.covariance, only.converged)
     z, seen = units.standardise(x, observed)[:, units.varies], observed[:, units.varies]
     d, scale = z.shape[1], units.scale[units.varies]
     likelihood = _Likelihood(z, seen, positive, weights, ridge / scale**2)
     start = np.concatenate([np.zeros(d), [log_odds], np.zeros(d), np.eye(d).ravel()])
-    result, earlier = maximise(likelihood.update, start, tolerance, _MOST_SCORING_STEPS), 0
+    result = maximise(likelihood.update, start, TOLERANCE, _MOST_SCORING_STEPS)
     if not result.converged:
-        newton, earlier = partial(likelihood.update, newton=True), result.updates
-        result = maximise(newton, result.point, tolerance, MOST_UPDATES - earlier)
+        newton = partial(likelihood.update, newton=True)
+        result = maximise(newton, result.point, TOLERANCE, MOST_UPDATES - _MOST_SCORING_STEPS)
     fit, mean, covariance = likelihood.unpack(result.point)
     separated = False
     if ridge <= NO_RIDGE and np.abs(z @ fit[:d]).max() > _MODERATE_SCORE:
@@ -91,7 +87,6 @@ def fit_normal_logistic(
         units.means(mean[None])[0],
         units.covariance(covariance),
         result.converged,
-        earlier + result.updates,
         separated,
     )
 

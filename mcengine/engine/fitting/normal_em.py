@@ -23,13 +23,11 @@ _LEAST_PRIOR = 1e-8
 
 @dataclass(frozen=True)
 class NormalFit:
-    """means (K, d), covariance (d, d), and ν."""
+    """means (K, d) and covariance (d, d)."""
 
     means: Array
     covariance: Array
-    prior_rows: float
     converged: bool
-    updates: int
 
 
 @dataclass(frozen=True)
@@ -54,12 +52,7 @@ class RidgePrior:
 
 
 def fit_normal_classes(
-    x: Array,
-    observed: Array,
-    labels: Array,
-    classes: int,
-    weights: Array | None = None,
-    tolerance: float = TOLERANCE,
+    x: Array, observed: Array, labels: Array, classes: int, weights: Array | None = None
 ) -> NormalFit:
     """x and observed are (n, d), with anything at the gaps; labels (n,) lie in range(classes).
 
@@ -71,7 +64,7 @@ def fit_normal_classes(
     units, labels = Units.of(x, observed, weights), np.asarray(labels, np.intp)
     if not units.varies.any():
         means = np.tile(units.centre, (classes, 1))
-        return NormalFit(means, np.eye(x.shape[1]), 0.0, True, 0)
+        return NormalFit(means, np.eye(x.shape[1]), True)
     z, seen = units.standardise(x, observed)[:, units.varies], observed[:, units.varies]
     member = (labels == np.arange(classes)[:, None]) * weights
     sizes, counts, d = member.sum(axis=1, keepdims=True), member @ seen, z.shape[1]
@@ -94,12 +87,7 @@ def fit_normal_classes(
         following = np.append(means + shifts, prior.covariance(scatter + given.spread))
         return given.log_likelihood + prior.log_density(given), following
 
-    result = maximise(update, np.append(np.zeros(classes * d), np.eye(d)), tolerance)
+    result = maximise(update, np.append(np.zeros(classes * d), np.eye(d)), TOLERANCE)
     means, covariance = unpack(result.point)
-    return NormalFit(
-        units.means(first_means + within * means),
-        units.covariance(covariance * np.outer(within, within)),
-        prior.rows,
-        result.converged,
-        result.updates,
-    )
+    covariance = units.covariance(covariance * np.outer(within, within))
+    return NormalFit(units.means(first_means + within * means), covariance, result.converged)

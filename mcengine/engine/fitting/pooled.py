@@ -81,7 +81,7 @@ def repaired_covariance(
     weights: Array,
     groups_seen: Array,
     variances: Array,
-    overall: Array | float = 1.0,
+    overall: Array,
 ) -> Array:
     """The unbiased pairwise covariance (d, d), made positive definite.
 

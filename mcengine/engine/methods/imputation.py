@@ -1,7 +1,7 @@
 """The baselines that fill the gaps, and then fit one linear rule to the completed rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from mcengine.engine.arrays import Array, ratio, slices
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.chained import padded_width, pull_back, run_chains
-from mcengine.engine.fitting.pooled import log_odds_of
 from mcengine.engine.fitting.standardised import Fitter
 from mcengine.engine.fitting.units import Units
 from mcengine.engine.methods.base import Effort
+from mcengine.engine.methods.majority import Majority
 from mcengine.engine.patterns import Groups
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import FixedWeights, LinearRule
@@ -119,7 +119,9 @@ class Imputation:
         for each, ok, rows in zip(fitted, usable, training.rows, strict=True):
             rule = self._rule(each, _Filler(_column_means(rows)))
             if not ok:
-                rule = _majority(rows, like=rule)
+                (majority,) = Majority().fit(GivenSamples([rows]))
+                facts = dict.fromkeys(rule.facts, 0.0)
+                rule = replace(majority, gives_probability=rule.gives_probability, facts=facts)
             rule.facts["fallback_share"] = float(not ok)
             rules.append(rule)
         return rules
@@ -164,17 +166,6 @@ def chain_effort(cell: Cell, sweeps: int) -> Effort:
 
 def _column_means(rows: Sample) -> Array:
     return ratio(np.einsum("ij->j", rows.x), np.einsum("ij->j", rows.observed, dtype=np.int32))
-
-
-def _majority(rows: Sample, like: LinearRule) -> LinearRule:
-    nothing, sizes = np.zeros(rows.x.shape[1]), np.bincount(~rows.positive, minlength=2)
-    return FixedWeights(
-        nothing,
-        nothing,
-        float(log_odds_of(sizes)),
-        gives_probability=like.gives_probability,
-        facts=dict.fromkeys(like.facts, 0.0),
-    )
 
 
 def _chained(data_sets: Sequence[Sample]) -> Iterator[tuple[_Filler, Array]]:

@@ -68,7 +68,7 @@ class FromClassMeans(UsesCovariance):
         means = training.moments.means
         return means[:, 0] - means[:, 1], (means[:, 0] + means[:, 1]) / 2
 
-    def discriminants(self, training: Training) -> list[LinearRule]:
+    def discriminants(self, training: Training) -> list[Discriminant | FixedWeights]:
         truth, estimate = training.truth, self.estimate(training.truth is not None)
         covariances: Sequence[Covariance]
         if truth is not None and estimate == "known":
@@ -112,7 +112,7 @@ def _diagonal(training: Training) -> tuple[Sequence[Covariance], Array, Array]:
 def _pairwise(training: Training) -> tuple[Sequence[Covariance], Array, Array]:
     """The same. A column that a class never shows gets no correlations, and so no weight."""
     moments, covariances = training.moments, []
-    shown, n = moments.counts.all(axis=1), moments.sizes.sum(axis=1, keepdims=True)
+    shown, n = moments.counts.min(axis=1) > 0, moments.sizes.sum(axis=1, keepdims=True)
     for rows, own in zip(training.rows, shown, strict=True):
         x = rows.x if own.all() else rows.x * own
         covariances.append(

@@ -12,6 +12,7 @@ import numpy as np
 from mcengine.engine.arrays import Array, ratio, row_dot
 from mcengine.engine.cell import Cell
 from mcengine.engine.methods.base import Method
+from mcengine.engine.methods.per_pattern import class_totals
 from mcengine.engine.patterns import Groups
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import PatternTable
@@ -52,10 +53,7 @@ class MixtureLDA(Method):
 def _kept_means(rows: Sample) -> tuple[Array, Array]:
     """The patterns (P, d) that keep a mean, and their class means (P, 2, d)."""
     groups, threshold = Groups.of(rows.observed), np.sqrt(rows.x.size)
-    x, positive = rows.x[groups.order], rows.positive[groups.order]
-    members = (positive, ~positive)
-    sizes = np.stack([np.add.reduceat(each, groups.starts, dtype=float) for each in members], 1)
-    sums = np.stack([np.add.reduceat(x * each[:, None], groups.starts) for each in members], 1)
+    sizes, sums = class_totals(rows.x[groups.order], rows.positive[groups.order], groups.starts)
     sizes[sizes <= threshold] = 0
     kept = sizes.any(axis=1)
     return rows.observed[groups.first_rows[kept]], ratio(sums[kept], sizes[kept, :, None])

@@ -43,6 +43,13 @@ class PatternPlan:
         )
 
 
+def class_totals(x: Array, positive: Array, starts: Array) -> tuple[Array, Array]:
+    """The class sizes (P, 2) and sums (P, 2, d) of the P segments that begin at `starts`."""
+    members = np.column_stack([positive, ~positive]).astype(float)
+    sums = [np.add.reduceat(x * each[:, None], starts) for each in members.T]
+    return np.add.reduceat(members, starts), np.stack(sums, axis=1)
+
+
 @dataclass(frozen=True)
 class IterativePerPattern(Method):
     """Hands the patterns of all repetitions to one kernel, as segments of one array."""

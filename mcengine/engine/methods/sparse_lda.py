@@ -10,7 +10,7 @@ import numpy as np
 from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.cell import Cell
 from mcengine.engine.methods.lda import FromClassMeans
-from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
+from mcengine.engine.rules import Discriminant, LinearRule
 from mcengine.engine.theory import expected
 from mcengine.engine.training import Training
 
@@ -51,7 +51,8 @@ class SparseLDA(FromClassMeans):
     def fit(self, training: Training) -> Sequence[LinearRule]:
         rules = self.discriminants(training)
         for rule in rules:
-            rule.facts["n_selected"] = int(np.count_nonzero(selected(rule)))
+            kept = rule.delta if isinstance(rule, Discriminant) else rule.weights
+            rule.facts["n_selected"] = int(np.count_nonzero(kept))
         return rules
 
 
@@ -61,10 +62,3 @@ def _thresholded(means: Array, counts: Array, level: Array) -> tuple[Array, Arra
     evidence *= counts
     kept = np.where(evidence > level[..., None, :], means, 0.0)
     return kept[:, 0] - kept[:, 1], (kept[:, 0] + kept[:, 1]) / 2
-
-
-def selected(rule: LinearRule) -> Array:
-    """True where δ̂_j ≠ 0."""
-    assert isinstance(rule, Discriminant | FixedWeights)
-    kept: Array = (rule.delta if isinstance(rule, Discriminant) else rule.weights) != 0
-    return kept

@@ -15,7 +15,7 @@ from mcengine.engine.fitting.pooled import (
 )
 from mcengine.engine.fitting.units import Units
 from mcengine.engine.methods.lda import UsesCovariance
-from mcengine.engine.methods.per_pattern import PatternPlan
+from mcengine.engine.methods.per_pattern import PatternPlan, class_totals
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import PatternTable
 from mcengine.engine.training import Training
@@ -48,9 +48,7 @@ class SplitLDA(UsesCovariance):
             )
         x, positive = rows.x[plan.order], rows.positive[plan.order]
         starts = np.cumsum(plan.sizes) - plan.sizes
-        members = (positive, ~positive)
-        sizes = np.stack([np.add.reduceat(each, starts, dtype=float) for each in members], axis=1)
-        sums = np.stack([np.add.reduceat(x * each[:, None], starts) for each in members], axis=1)
+        sizes, sums = class_totals(x, positive, starts)
         means = sums / sizes[..., None]
         delta = means[:, 0] - means[:, 1]
 

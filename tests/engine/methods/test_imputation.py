@@ -115,14 +115,15 @@ def test_only_an_lda_that_is_given_the_truth_says_so():
 
 @pytest.mark.parametrize("eta", [0.0, 0.3, 0.9])
 def test_many_rows_are_filled_as_by_sweeping_each_of_them(eta, monkeypatch):
-    rows = [logistic_rows(10_000, 5, eta, seed) for seed in range(2)]
+    rows = [logistic_rows(2100, 5, eta, seed) for seed in range(2)]
     start, observed = np.array([r.x for r in rows]), np.array([r.observed for r in rows])
     start[1, :, :2], observed[1, :, 0] = 0.0, False  # One column is empty, and one constant.
+    monkeypatch.setattr("mcengine.engine.fitting.chained._FEWEST_ROWS", 0)
     by_patterns = run_chains(start, observed, sweeps=3)
     monkeypatch.setattr("mcengine.engine.fitting.chained._FEWEST_ROWS", np.inf)
     for name, expected in vars(run_chains(start, observed, sweeps=3)).items():
         # Sweeps amplify rounding where most entries are filled.
-        assert getattr(by_patterns, name) == pytest.approx(expected, abs=1e-7)
+        np.testing.assert_allclose(getattr(by_patterns, name), expected, rtol=0, atol=1e-7)
     assert np.array_equal(by_patterns.filled[observed], start[observed])
     assert not by_patterns.filled[1, :, :2].any()
 
