@@ -42,7 +42,7 @@ def counterexample(question: Question, probe: Probe, repetitions: int, sentence:
         if cell.test.mechanism:
             plain["test"]["mechanism"] = _entries(typed["test"]["mechanism"], cell.test.mechanism)
     plain |= {"seed": probe.seed, "repetitions": repetitions or question.template.repetitions}
-    comment = f"{printable(sentence)} To see it, run this grid with mcengine run, beside any files that it names."
+    comment = f"{printable(sentence)} Run this grid beside any files that it names."
     return (
         textwrap.fill(comment, 98, initial_indent="# ", subsequent_indent="# ")
         + "\n"

@@ -17,6 +17,7 @@ from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
 from mcengine.grid.products import Product
 from mcengine.grid.questions import Box, Question
+from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary, summarise
 from mcengine.study.strategies.rounds import Stored
 from mcengine.tasks.costs import job_seconds, peak_bytes
@@ -146,7 +147,7 @@ class Prober:
 
     def omissions(self) -> Iterable[str]:
         for reason, count in self.left_out.items():
-            yield f"{count:,} of the cells {'was' if count == 1 else 'were'} left out, since {reason}."
+            yield f"The search left out {plural(count, 'cell')}, since {reason}."
 
 
 def number(value: Any) -> str:

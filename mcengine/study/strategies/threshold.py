@@ -274,7 +274,7 @@ def _shape(curve: Curve, lost: Reading | None) -> Iterator[str]:
 
     turns = [(a, b) for a, b in combinations(readings, 2) if b.wide[0] > a.wide[1]]
     if lost:
-        yield f"The curve is not monotone in that direction: the target is missed again at {at(lost)}."
+        yield f"The curve is not monotone in that direction: it misses the target at {at(lost)}."
     elif turns:
         better, worse = max(turns, key=lambda pair: pair[1].mean - pair[0].mean)
         yield f"The curve is not monotone: it is worse at {at(worse)} than at {at(better)}."

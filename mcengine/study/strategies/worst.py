@@ -272,13 +272,15 @@ def _answer(hunt: _Hunt, found: Probe | None, ratio: _Ratio, tried: int, trace: 
     violated, sentence = _refutes(ratio), _nothing_found(hunt)
     if found:
         who = f"For {prober.subject_in_words()}, " if prober.box.method.stored_name else ""
-        how = f"95% interval {number(ratio.low)} to {number(ratio.high)}, from {ratio.repetitions:,} fresh repetitions"
-        how = how if ratio.repetitions and ratio.low < ratio.high else "an exact value"
+        how = "an exact value"
+        if ratio.repetitions and ratio.low < ratio.high:
+            ends = f"{number(ratio.low)} to {number(ratio.high)}"
+            how = f"95% interval {ends}, from {ratio.repetitions:,} fresh repetitions"
         where = f"{in_words(found.point)}, where {trace.heading} = {number(ratio.mean)} ({how})"
         sentence = f"{who}the claim {name} is violated at {where}."
         if not violated:
-            cells = plural(tried, "cell")
-            sentence = f"{who}no violation of {name} was found in {cells}, which proves nothing. It is tightest at {where}."
+            none = f"no violation of {name} was found in {plural(tried, 'cell')}"
+            sentence = f"{who}{none}, which proves nothing. It is tightest at {where}."
     return Answer(
         question.template.name,
         "worst",

@@ -1,0 +1,189 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.optimize import brentq
+from scipy.stats import binom, norm
+
+import mcengine
+from mcengine.errors import UsageError
+from mcengine.study.planning import plan
+from mcengine.study.session import Session
+from tests.support.runs import ROOT, assert_same_bits, cli, run_here, stored, write_grid
+
+N = {"from": 10, "to": 100_000, "scale": "log"}
+LDA = {"methods": ["lda"], "d": 20, "eta": 0.3, "separation": 3, "n": N}
+SMALLEST = {"smallest": "n", "target": 0.01}
+# Its metric is a known curve times noise of mean 1, so every true answer is known.
+KNOWN = {
+    "plugins": [str(ROOT / "tests/support/known_curves.py")],
+    "d": 1,
+    "eta": 0,
+    "snr": 1,
+    "n": N,
+}
+
+
+def answer(grid, out, **options):
+    (row,) = run_here(grid, out, **options).answers().itertuples()
+    return row
+
+
+def on_curve(shape, find, out, **keys):
+    method = {"name": "curve", "shape": shape}
+    grid = KNOWN | {"methods": [method], "metrics": ["height"], "find": find | {"metric": "height"}}
+    return answer(grid | keys, out)
+
+
+def test_an_exact_mean_gives_the_very_n_and_agrees_with_repetitions(tmp_path):
+    found = answer(LDA | {"find": SMALLEST}, tmp_path / "exact")
+    assert (found.verdict, found.n, found.high - found.low <= 1) == ("found", found.value, True)
+    keys = LDA | {"n": [round(0.9 * found.n), round(1.1 * found.n)], "repetitions": 1000}
+    fewer, more = run_here(keys, tmp_path / "grid").rows().groupby("n").excess_risk.mean()
+    assert fewer > 0.01 > more
+    assert len(stored(tmp_path / "exact")) == 100
+
+
+def test_the_largest_eta_matches_a_sum_over_the_patterns(tmp_path):
+    def bayes_risk(eta, seen=np.arange(21)):  # noqa: B008
+        return binom.pmf(seen, 20, 1 - eta) @ norm.cdf(-1.5 * np.sqrt(seen / 20))
+
+    keys = {"methods": ["bayes"], "n": None, "eta": {"from": 0, "to": 0.99}}
+    find = {"largest": "eta", "target": 0.2, "metric": "risk"}
+    found = answer(LDA | keys | {"find": find}, tmp_path)
+    assert found.value == pytest.approx(brentq(lambda x: bayes_risk(x) - 0.2, 0, 0.99), rel=1e-5)
+
+
+def test_noisy_answers_hold_the_truth_and_meet_the_tolerance(tmp_path):
+    # `d` changes the draws and nothing else, so these are 12 independent searches.
+    method = {"name": "curve", "shape": "falling"}
+    find = {"smallest": "n", "target": 0.1, "metric": "height"}
+    keys = {"methods": [method], "metrics": ["height"], "d": list(range(1, 13)), "find": find}
+    answers = run_here(KNOWN | keys, tmp_path).answers()
+    assert set(answers.verdict) == {"found"}
+    assert ((answers.high - answers.low) / 2 <= 0.05 * answers.value).all()
+    assert ((answers.low <= 1000) & (answers.high >= 1000)).sum() >= 9  # fails one time in 500
+    assert answers.value.nunique() > 6
+
+
+def test_assurance_asks_for_a_quantile_and_not_the_mean(tmp_path):
+    found = on_curve("falling", SMALLEST | {"target": 0.1, "assurance": 0.9}, tmp_path)
+    truth = 1000 * np.exp(0.2 * norm.ppf(0.9) - 0.02)
+    assert found.value == pytest.approx(truth, rel=0.1) and found.low > 1100
+
+
+def test_the_target_may_be_another_method_and_an_option_may_be_free(tmp_path):
+    ours = {"name": "curve", "shape": "falling", "factor": {"from": 0.01, "to": 10, "scale": "log"}}
+    theirs = {"name": "curve", "shape": "falling", "factor": 2.5, "label": "Theirs"}
+    find = {"largest": "factor", "target": "Theirs"}
+    found = on_curve("", find, tmp_path, methods=[ours, theirs], n=100)
+    assert found.low <= 2.5 <= found.high <= 2.8
+    assert found.method_factor == found.value and f"factor={found.value}" in found.method
+
+
+@pytest.mark.parametrize(
+    ("shape", "target", "verdict", "words"),
+    [
+        ("falling", 1e3, "below_range", "already at n = 10"),
+        ("falling", 1e-5, "above_range", "no n from 10 to 100,000"),
+        ("levelling", 0.1, "above_range", "levels off"),
+        ("humped", 0.5, "inconclusive", "not monotone"),
+        ("humped", 0.005, "found", "not monotone"),
+        ("dipping", 0.1, "inconclusive", "not monotone"),
+        ("failing", 0.01, "inconclusive", "rows failed"),
+    ],
+)
+def test_a_target_out_of_range_or_an_odd_curve_is_said(shape, target, verdict, words, tmp_path):
+    found = on_curve(shape, SMALLEST | {"target": target}, tmp_path)
+    assert found.verdict == verdict and words in found.sentence
+    assert verdict in ("found", "inconclusive") or np.isnan(found.value)
+
+
+BOX = KNOWN | {
+    "methods": [{"name": "curve", "shape": "falling"}],
+    "metrics": ["height"],
+    "snr": {"from": 0, "to": 1},
+}
+
+
+def test_a_bound_that_fails_in_a_small_part_is_caught_and_its_grid_shows_it(tmp_path):
+    (tmp_path / "mine.py").write_text((ROOT / "tests/support/known_curves.py").read_text())
+    grid = write_grid(tmp_path, BOX | {"plugins": ["mine.py"], "find": {"worst": "holed"}})
+    found = answer(grid, out := tmp_path / "out")
+    assert found.verdict == "violated" and 0.3 < found.snr < 0.4
+    assert found.low < 1.25 < found.high or found.value == pytest.approx(1.25, rel=0.06)
+    # It was judged on rows that took no part in the choice.
+    rows = stored(out)
+    assert len(rows.query("seed == 1")[["n", "snr"]].drop_duplicates()) == 1
+    shown = run_here(out / "counterexample-1.toml", tmp_path / "shown").claims()
+    assert shown.query("claim == 'holed'").verdict.tolist() == ["violated"]
+
+
+def test_a_bound_that_is_tight_everywhere_is_not_called_violated_or_true(tmp_path):
+    found = answer(BOX | {"find": {"worst": "tight", "cells": 120}}, tmp_path)
+    assert found.verdict == "not_found" and "proves nothing" in found.sentence
+    assert found.value == pytest.approx(1, abs=0.08)
+    study = mcengine.load(tmp_path)
+    assert study.claims().empty and study.rows().cell.nunique() <= 120
+
+
+def test_the_answer_is_the_same_on_two_workers_and_after_any_interruption(tmp_path, monkeypatch):
+    grid = LDA | {"methods": ["lda", "sparse_lda"], "s": 4, "find": SMALLEST | {"assurance": 0.8}}
+    whole = run_here(grid, tmp_path / "whole")
+    pool = run_here(grid, tmp_path / "pool", workers=2)
+    assert plan(grid, tmp_path / "cut").rows_to_do == 2 * 11 * 8
+    compute, rounds = Session.compute, []
+
+    def cut_short(session, asked):
+        if len(rounds) == allowed:
+            raise KeyboardInterrupt
+        rounds.append(compute(session, asked))
+
+    for allowed in (1, 3):  # noqa: B007
+        rounds.clear()
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Session, "compute", cut_short)
+            run_here(grid, tmp_path / "cut")
+        assert not mcengine.load(tmp_path / "cut").complete
+    for other in (pool, run_here(grid, tmp_path / "cut")):
+        pd.testing.assert_frame_equal(mcengine.load(other.path).answers(), whole.answers())
+        assert_same_bits(other.path, whole.path)
+    assert plan(grid, whole.path).rows_to_do == 0
+
+
+def test_the_command_prints_the_answer_and_the_report_draws_it(tmp_path):
+    done = cli("run", write_grid(tmp_path, LDA | {"find": SMALLEST}), cwd=tmp_path)
+    assert "the smallest n at which the mean excess risk is at most 0.01 is" in done.stdout
+    assert "the smallest n at which" in (tmp_path / "results/grid/report/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "n is a range without points, which only `find` can search"),
+        (
+            {"n": 9, "methods": {"name": "sparse_lda", "scale": {"from": 1, "to": 2}}},
+            "method_scale is a range",
+        ),
+        ({"find": {"smallest": "d", "target": 0.1}}, 'smallest = "d", which is not free'),
+        ({"find": {"smallest": "n"}}, "needs a target"),
+        ({"find": SMALLEST | {"target": "qda"}}, 'target = "qda", which is not one of methods'),
+        ({"find": SMALLEST | {"assurance": 80}}, "assurance = 80.*80% is 0.8"),
+        ({"find": SMALLEST | {"tolerence": 0.1}}, "did you mean tolerance"),
+        ({"find": SMALLEST | {"metric": "n_selected"}}, "neither lower nor higher"),
+        ({"find": SMALLEST, "eta": {"from": 0, "to": 0.5}}, "eta is free too"),
+        ({"find": SMALLEST, "precision": 0.1}, "remove precision"),
+        ({"find": SMALLEST, "d": list(range(1, 202))}, "more than 200 answers"),
+        ({"find": "n"}, "must have one of smallest, largest and worst"),
+        ({"find": {"worst": "estimaton"}}, "did you mean estimation"),
+        ({"find": {"worst": "sparse_estimation"}}, "none of the methods"),
+        ({"find": {"worst": "estimation"}, "n": 50}, "needs 1 to 10 free keys"),
+        (
+            {"find": {"worst": "estimation"}, "prior": 0.3},
+            "nowhere in the box of n: it needs prior = 0.5",
+        ),
+    ],
+)
+def test_bad_input_names_the_key_and_writes_nothing(keys, message, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        run_here(LDA | keys, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
