@@ -15,8 +15,7 @@ from mcengine.engine.component import Mistake
 from mcengine.engine.covariances import Diagonal
 from mcengine.engine.gaps.base import BlindGaps, Gaps, KnownGaps
 from mcengine.engine.gaps.drawn import FEWEST_ROWS, ListedMasks, RandomGaps
-from mcengine.engine.gaps.independent import IndependentGaps
-from mcengine.engine.gaps.per_feature import PerFeatureGaps
+from mcengine.engine.gaps.independent import IndependentGaps, PerFeatureGaps
 from mcengine.engine.mechanisms.base import gaps_of
 from mcengine.engine.populations.base import FinitePopulation, Population, Sample
 from mcengine.engine.populations.gaussian import GaussianClasses

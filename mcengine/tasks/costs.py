@@ -125,6 +125,15 @@ def held_bytes(cell: Cell, method: Method, size: int) -> float:
     return each * size
 
 
+def _scoring_bytes(cell: Cell, method: Method) -> float:
+    """The tables of the integrals, or those of tilted masks and of a chain."""
+    scoring = predict_scoring(cell, method)
+    probed = method.expects_test_set and cell.model.outline(cell).formulas
+    if scoring.integral is not Integral.NONE or probed:
+        return 64e6 + 3000.0 * cell.d
+    return 1e4 * cell.d if scoring.evaluated_by == "patterns" or cell.correlation else 0.0
+
+
 def peak_bytes(cell: Cell, jobs: Sequence[Job], repetitions: int = _LARGEST_BLOCK) -> float:
     """The most that a worker holds while it computes any block of this cell."""
     d, held, working = cell.d, [0.0], 0.0
@@ -138,8 +147,7 @@ def peak_bytes(cell: Cell, jobs: Sequence[Job], repetitions: int = _LARGEST_BLOC
         if _dense(cell, method):
             # A factor takes up to d² bytes, and a call solves at most 2^19 entries of masks.
             own += 8.0 * d**2 * 7 + min(REMEMBERED_BYTES, 2.0**19 * d if d > 40 else 0)
-        if predict_scoring(cell, method).integral is not Integral.NONE or method.expects_test_set:
-            own += 64e6 + 3000.0 * d  # the integrals' tables
+        own += _scoring_bytes(cell.tested, method)
         if cell.model.random:
             own += 32.0 * d**2 * cell.model.outline(cell).matrices * size
         held.append(held_bytes(cell, method, size))

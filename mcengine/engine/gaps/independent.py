@@ -1,4 +1,4 @@
-"""Each entry is missing with probability η, independently of all else."""
+"""Each entry is missing independently of all else: with probability η, or at its feature's rate."""
 
 import numpy as np
 from scipy.special import xlog1py, xlogy
@@ -49,3 +49,30 @@ class IndependentGaps(KnownGaps):
         seen = np.arange(s + 1)
         mass = np.exp(log_choose(s, seen) + _log_bernoulli(seen, s, self.eta))
         return seen, mass / mass.sum()
+
+
+@sealed
+class PerFeatureGaps(KnownGaps):
+    def __init__(self, rates: Array) -> None:
+        self.d, self.rates = len(rates), rates
+
+    def masks(self, rng: np.random.Generator, count: int) -> Array:
+        masks: Array = rng.random((count, self.d)) >= self.rates
+        return masks
+
+    @property
+    def listed(self) -> int | None:
+        count = 1 << int(self.varying.sum())
+        return count if count * max(self.d, 16) <= 16 * MOST_ENUMERATED else None
+
+    def _every_mask(self) -> Array:
+        varying = all_masks(int(self.varying.sum()))
+        masks = np.tile(self.rates == 0, (len(varying), 1))
+        masks[:, self.varying] = varying
+        return masks
+
+    def log_probability(self, observed: Array) -> Array:
+        with np.errstate(divide="ignore"):
+            logs = np.where(observed, np.log1p(-self.rates), np.log(self.rates))
+        total: Array = logs.sum(axis=1)
+        return total

@@ -11,7 +11,7 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.cell import AxisOf, Cell
 from mcengine.engine.component import Option
 from mcengine.engine.gaps.base import KnownGaps
-from mcengine.engine.gaps.per_feature import PerFeatureGaps
+from mcengine.engine.gaps.independent import PerFeatureGaps
 from mcengine.engine.mechanisms.base import Mechanism
 
 

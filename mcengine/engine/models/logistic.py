@@ -18,12 +18,8 @@ class Logistic(Model):
     one_of = ("beta", "coefficients")
 
     def population(self, cell: Cell, stream: Stream) -> LogisticRows:
-        covariance, mean = covariance_of(cell), np.zeros(cell.d)
-        if cell.coefficients is None:
-            beta = cell.get("beta") * (np.arange(cell.d) < cell.get("s"))
-            return LogisticRows(beta, covariance, mean)
-        # Stored rows of such cells did not use equal coefficients, and they must replay.
-        return LogisticRows(np.array(cell.coefficients), covariance, mean, by_count=False)
+        beta = cell.coefficients or cell.get("beta") * (np.arange(cell.d) < cell.get("s"))
+        return LogisticRows(np.array(beta), covariance_of(cell), np.zeros(cell.d))
 
     def outline(self, cell: Cell) -> Outline:
         return Outline(formulas=True, matrices=covariance_type(cell.get("covariance")).dense)

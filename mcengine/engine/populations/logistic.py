@@ -47,15 +47,8 @@ def pattern_probability(mean: Array, variance: Array) -> Array:
 
 @sealed
 class LogisticRows(NormalPopulation):
-    """Without `by_count`, equal coefficients are not used to shorten the Bayes risk's sum."""
-
     def __init__(
-        self,
-        beta: Array,
-        covariance: Covariance,
-        mean: Array,
-        intercept: float = 0.0,
-        by_count: bool = True,
+        self, beta: Array, covariance: Covariance, mean: Array, intercept: float = 0.0
     ) -> None:
         self.d, self.beta, self.covariance = len(beta), beta, covariance
         self.mean, self.intercept = mean, intercept
@@ -64,7 +57,7 @@ class LogisticRows(NormalPopulation):
         self.total_variance = float(self.pull @ beta)
         self.label_variances = self.total_variance + VARIANCES
         self.features = NormalMixture(np.full(2, 0.5), np.vstack([mean, mean]), covariance)
-        if by_count and isinstance(covariance, Diagonal):
+        if isinstance(covariance, Diagonal):
             self.exchangeable = equal_signals(self.pull * beta)
 
     @property

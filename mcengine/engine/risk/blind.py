@@ -21,6 +21,7 @@ from mcengine.engine.integrals.tilting import (
     guess_tilt,
     stratified,
 )
+from mcengine.engine.patterns import Groups
 from mcengine.engine.populations.base import GivenPatterns, NormalPopulation
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.bayes import BayesRisk, every_pattern, exact_bayes, exact_bayes_brier
@@ -157,22 +158,22 @@ class _PooledLaw(_BlindLaw):
     def sample(self, fit: Fit) -> Iterator[Patterns]:
         pool = fit.problem.mask_pool(fit.setting, fit.repetition).listed
         (size, d), (rng, count) = pool.shape, fit.mask_draws()
-        hidden = row_dot(~pool, self.importance + 0.1 / d)
-        gapped = np.argsort(-hidden, kind="stable")[: np.count_nonzero(hidden)]
-        picked, mass = gapped, np.full(len(gapped), 1 / size)
-        if len(gapped) > count:
+        groups = Groups.of(pool)
+        hidden = row_dot(~pool[groups.first_rows], self.importance + 0.1 / d)
+        order = np.argsort(-hidden, kind="stable")
+        rows, sizes = groups.first_rows[order], groups.sizes[order].astype(float)
+        gapped = np.count_nonzero(hidden)
+        if drawn := gapped > count:
             # Half of the picks are even, and half go evenly to each power of ten of the rank.
-            by_rank = 1 / np.arange(4, len(gapped) + 4)
-            chances = (by_rank / by_rank.sum() + 1 / len(gapped)) / 2
-            ranks = stratified(rng, chances, count)
-            picked, mass = gapped[ranks], 1 / (size * count * chances[ranks])
-        for part in slices(len(picked), d, MASK_CHUNK_ENTRIES):
-            patterns = self.weighted(pool[picked[part]], mass[part])
-            patterns.drawn, patterns.pool = len(gapped) > count, size
+            by_rank = sizes[:gapped] / (np.cumsum(sizes[:gapped]) + 3)
+            chances = (by_rank / by_rank.sum() + sizes[:gapped] / sizes[:gapped].sum()) / 2
+            picks = stratified(rng, chances, count)
+            rows = np.append(rows[picks], rows[gapped:])
+            sizes = np.append(sizes[picks] / (count * chances[picks]), sizes[gapped:])
+        for part in slices(len(rows), d, MASK_CHUNK_ENTRIES):
+            patterns = self.weighted(masks := pool[rows[part]], sizes[part] / size)
+            patterns.drawn, patterns.pool = drawn & ~masks.all(axis=1), size
             yield patterns
-        patterns = self.weighted(np.ones((1, d), bool), np.array([1 - len(gapped) / size]))
-        patterns.drawn, patterns.pool = False, size
-        yield patterns
 
 
 def blind_law(setting: Setting) -> MaskLaw | None:

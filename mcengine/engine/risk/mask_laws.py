@@ -21,7 +21,7 @@ class Patterns(ABC):
     masks: Array
     mass: Array
     # In a sample, these are drawn. The others are added with their own probability.
-    drawn: bool = True
+    drawn: Array | bool = True
     # If the weights are shares of a random pool of masks, its size.
     pool: float = np.inf
 

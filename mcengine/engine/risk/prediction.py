@@ -10,9 +10,8 @@ from enum import Enum, auto
 
 from mcengine.engine.cell import Cell
 from mcengine.engine.gaps.fixed import FixedGaps
-from mcengine.engine.gaps.independent import IndependentGaps
+from mcengine.engine.gaps.independent import IndependentGaps, PerFeatureGaps
 from mcengine.engine.gaps.logit import always_seen
-from mcengine.engine.gaps.per_feature import PerFeatureGaps
 from mcengine.engine.mechanisms.base import is_entrywise, is_ignorable, known_gaps
 from mcengine.engine.methods.base import Method
 from mcengine.engine.risk import mar, mnar
@@ -65,7 +64,8 @@ def _law_of(cell: Cell) -> _Law | None:
         return None
     if gaps := known_gaps(cell):
         # The Bayes risk may depend only on counts of the coordinates seen, or on a chain of them.
-        by_count = cell.covariance == "identity" and cell.coefficients is None
+        signals = {abs(each) for each in cell.coefficients or () if each}
+        by_count = cell.covariance == "identity" and len(signals) <= 1
         by_count &= not model.user_code and isinstance(gaps, IndependentGaps | FixedGaps)
         by_chain = outline.gaussian_classes and cell.correlation is not None and prepared
         by_chain &= isinstance(gaps, IndependentGaps)
@@ -94,7 +94,7 @@ def predict_scoring(cell: Cell, method: Method) -> Scoring:
     if not (law := _law_of(cell)):
         return Scoring("exact" if cell.model.outline(cell).parts else "test_set")
     if method.optimal and law.exact_bayes:
-        return Scoring("exact")
+        return Scoring("exact", 0, law.integral)
     if law.transform is not None and method.has_fixed_weights(cell):
         return Scoring("exact", 0, law.transform)
     if (fewest := method.rows_per_pattern()) and law.sums_tables:

@@ -14,7 +14,7 @@ from scipy.special import expit
 from mcengine.engine.arrays import Array
 from mcengine.engine.populations.base import Sample, concatenate
 from mcengine.engine.risk.fit import Fit, Scored, by_repetition
-from mcengine.engine.risk.measurement import Measurement, standard_error
+from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.rules import TruePosterior
 
 # Users' classifiers pay for each call, so they get several chunks at once.
@@ -32,33 +32,32 @@ def _test_rows(fit: Fit) -> Iterator[Sample]:
 class _Tally:
     def __init__(self) -> None:
         self.sums: dict[str, float] = defaultdict(float)
-        # The count, mean and standard error of each batch of errors.
-        self.batches: list[tuple[int, float, float]] = []
+        # The root of the sum of the squared errors, since the square of 1e-188 is 0.
+        self.count, self.norm = 0, 0.0
         # The errors of the even rows less those of the odd ones, and the rows that took part.
         self.contrast, self.paired = 0.0, 0
 
     def add(self, errors: Array, **columns: Array) -> None:
-        spread = standard_error(errors) if len(errors) > 1 else 0.0
-        self.batches.append((len(errors), float(errors.mean()), spread))
+        largest = float(errors.max()) or 1.0
+        self.count += len(errors)
+        self.norm = float(np.hypot(self.norm, largest * np.linalg.norm(errors / largest)))
         paired = len(errors) // 2 * 2
         self.contrast += float(errors[:paired:2].sum() - errors[1:paired:2].sum())
         self.paired += paired
-        for name, values in columns.items():
+        for name, values in (columns | {"risk": errors}).items():
             self.sums[name] += float(values.sum())
 
     def row(self) -> Measurement:
-        counts, means, errors = np.array(self.batches).T
-        total = counts.sum()
-        risk = counts @ means / total
-        scale = means.max() or 1.0
-        within = (errors / scale) ** 2 @ (counts * (counts - 1))
-        between = ((means - risk) / scale) ** 2 @ counts
-        risk_se = scale * np.sqrt((within + between) / (total * (total - 1)))
+        total = self.count
         row: Measurement = {name: value / total for name, value in self.sums.items()}
         if self.paired:
             # No column of the risk's row: a real table stores it as `Metric.half_gap` is stored.
             row["half_gap"] = self.contrast / np.sqrt(self.paired * total)
-        return row | {"risk": risk, "risk_se": risk_se, "evaluated_by": "test_set"}
+        share = total * (row["risk"] / self.norm) ** 2 if self.norm else 1.0
+        risk_se = (
+            self.norm * np.sqrt((1 - share) / (total * (total - 1))) if share < 1 - 1e-12 else 0.0
+        )
+        return row | {"risk_se": risk_se, "evaluated_by": "test_set"}
 
 
 def on_test_set(fits: Sequence[Fit]) -> Scored:

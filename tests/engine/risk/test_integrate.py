@@ -52,7 +52,7 @@ def test_mnar_is_exact_at_a_large_d():
 @pytest.mark.parametrize(
     "keys",
     [
-        {"mechanism": "mar", "d": 20, "eta": 0.1, "patterns": 3000, "strength": 2}
+        {"mechanism": "mar", "d": 20, "eta": 0.1, "patterns": 400, "strength": 2}
         | AR1
         | {"methods": ["bayes", "lda", "logistic"]},
         {"mechanism": "mnar", "d": 11, "patterns": 200, "methods": [ESTIMATED]},

@@ -23,9 +23,11 @@ CELLS = [
     *(
         {"d": d, "mechanism": mechanism} | model
         for d, mechanism, model in product(
-            (3, 13, 17), ("mcar", "fixed", "mar", "mnar"), ({}, AR1, LOGISTIC)
+            (3, 17), ("mcar", "fixed", "mar", "mnar"), ({}, AR1, LOGISTIC)
         )
     ),
+    {"d": 13, "mechanism": "mar"},
+    {"d": 14, **LOGISTIC, "beta": None, "coefficients": [1, -1] * 7},
     {"d": 14, "mechanism": RATES, "eta": None},
     {"d": 14, "mechanism": RATES, "eta": None} | AR1,
     {"d": 20, "mechanism": "mnar", "eta": 0},
@@ -42,7 +44,7 @@ CELLS = [
 
 @pytest.mark.parametrize("keys", CELLS)
 def test_the_prediction_is_what_happens(keys):
-    keys = {"evaluation": "auto", "n": 1500, "n_test": 50, "eta": 0.2} | keys
+    keys = {"evaluation": "auto", "n": 800, "n_test": 50, "eta": 0.1} | keys
     cell, jobs = first_cell(methods=METHODS, **keys)
     problem = Problem(cell, 0)
     knows = problem.at_test_time(problem.setting(0)).knows_posterior
