@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 from mcengine.errors import BadValue
 from mcengine.grid.inputs import Inputs, unescaped
-from mcengine.usercode.files import Code, installed_code, local_code
+from mcengine.usercode.files import Code, find_code
 from mcengine.usercode.live import LiveCode, from_bytes, frozen, to_bytes
 from mcengine.usercode.plugins.discovery import components_of, describe, describe_estimator
 from mcengine.usercode.plugins.functions import Function, UserComponent, error_text
@@ -60,9 +60,7 @@ def live_components(code: LiveCode, inputs: Inputs) -> list[UserComponent]:
 
 def _find(where: str, attribute: str, inputs: Inputs) -> Code:
     found = str(inputs.path(where).absolute()) if where.endswith(".py") else unescaped(where)
-    return local_code(found, attribute, inputs.folder) or inputs.caller(
-        f"importing {where}", installed_code, where, attribute, importing=True
-    )
+    return find_code(found, attribute, inputs.folder)
 
 
 def _note(code: Code, where: str, inputs: Inputs) -> None:

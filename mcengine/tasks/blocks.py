@@ -57,9 +57,7 @@ class Block:
 
     @property
     def data_files(self) -> set[DataFile]:
-        values = [value for part in self.user_components for value in part.options.values()]
-        values += [*self.cell.model.files, *(file for code in self.codes for file in code.files)]
-        return {value for value in values if isinstance(value, DataFile)}
+        return {file for part in (self.cell.model, *self.user_components) for file in part.files}
 
     def reads(self) -> set[tuple[str, str, str]]:
         """What this process has read for its users' code: stored names, paths and digests."""

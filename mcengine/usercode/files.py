@@ -6,6 +6,7 @@ import importlib.util
 import json
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -16,10 +17,15 @@ from tempfile import TemporaryDirectory
 from types import ModuleType
 
 from mcengine.errors import BadValue
-from mcengine.messages import with_home
 from mcengine.usercode import reads
 from mcengine.usercode.data_files import DataFile
-from mcengine.usercode.helpers import confirm, imported_modules, imported_packages
+from mcengine.usercode.helpers import (
+    confirm,
+    imported_modules,
+    imported_packages,
+    python_files,
+    text_of,
+)
 from mcengine.usercode.modules import Imports, package_of, take_packages
 
 # A fixed name for the file that the grid names, whose own may hold spaces or shadow a library.
@@ -73,14 +79,25 @@ class Code:
         """Those that a worker needs beside it."""
         return ()
 
-    def file_of(self, module: str) -> str:
-        """The key in `sources` of an imported module."""
-        path = self.module if module == self._main and self.module == _MAIN else module
-        path = path.replace(".", "/")
-        return f"{path}.py" if f"{path}.py" in self.sources else f"{path}/__init__.py"
+    def texts(self, module: ModuleType) -> tuple[str, list[str]]:
+        """That of one of its modules, and those of its other files."""
+        file = Path(module.__file__ or "")
+        if self.sources:
+            texts, name = dict(self.sources), file.relative_to(self._unpacked()).as_posix()
+            name = name.replace(self._main, _MAIN) if self.module == _MAIN else name
+        else:
+            folders = getattr(sys.modules[package_of(module.__name__)], "__path__", ())
+            texts = {path.as_posix(): text_of(path) for path in python_files(folders) or [file]}
+            name = file.as_posix()
+        return texts.pop(name), [texts[key] for key in sorted(texts)]
 
     def is_main(self, filename: str) -> bool:
         return Path(filename).stem == self._main.rpartition(".")[2]
+
+    def line_of(self, error: BaseException) -> int | None:
+        """The last line of its main file that the error passed through."""
+        frames = reversed(traceback.extract_tb(error.__traceback__))
+        return next((frame.lineno for frame in frames if self.is_main(frame.filename)), None)
 
     def without_module_name(self, message: str) -> str:
         return message.replace(f"module '{_MAIN}_{self.digest}'", "the file")
@@ -112,17 +129,16 @@ class Code:
 
     def _import(self) -> ModuleType:
         importlib.invalidate_caches()
-        return importlib.import_module(self._main) if self.sources else self._from_library()
-
-    def _from_library(self) -> ModuleType:
+        if not self.library:
+            return importlib.import_module(self._main)
         key = self.module, self.attribute
         if _VERIFIED.get(key, self.library) != self.library:
             # This process holds an earlier state of the library, and the files hold another.
             take_packages({package_of(self.module)})
             del _VERIFIED[key]
-        module = importlib.import_module(self.module)
+        module = importlib.import_module(self._main)
         if key not in _VERIFIED:
-            _VERIFIED[key] = _library_identity(module, self.attribute)
+            _VERIFIED[key] = library_identity(module, self.attribute)
         if _VERIFIED[key] != self.library:
             raise ImportError(f"{self.module} here is not the launcher's, {self.library}")
         return module
@@ -166,29 +182,28 @@ def _without_coding(text: str) -> str:
     return "\n".join(lines)
 
 
-def _library_identity(module: ModuleType, attribute: str) -> str:
+def library_identity(module: ModuleType, attribute: str) -> str:
     found = getattr(module, attribute) if attribute else module
     package = sys.modules[package_of(module.__name__)]
     version = getattr(package, "__version__", "")
     file = getattr(sys.modules.get(getattr(found, "__module__", "")) or module, "__file__", None)
-    source = Path(file).read_bytes() if file and file.endswith(".py") else b""
+    files = [Path(file)] if file and file.endswith(".py") else []
     # Without a version, only the files can tell one state of a package from another. A plugin is
     # edited more often than its version is raised.
-    if not version or isinstance(found, ModuleType):
-        for folder in getattr(package, "__path__", ()):
-            source += b"".join(path.read_bytes() for path in sorted(Path(folder).rglob("*.py")))
+    if not version or not attribute:
+        files += python_files(getattr(package, "__path__", ()))
+    source = b"".join(map(Path.read_bytes, files))
     return f"version {version} {blake2b(source, digest_size=8).hexdigest()}"
 
 
-def _local_files(root: Path, module: str) -> list[Path]:
-    """The file or the package that an import of `module` would find in `root`."""
-    top = root / module.partition(".")[0]
-    if not (top / "__init__.py").is_file():
-        if top.with_suffix(".py").is_file():
-            return [top.with_suffix(".py")]
-        if not root.joinpath(f"{module.replace('.', '/')}.py").is_file():
-            return []
-    return sorted(top.rglob("*.py"))
+def _local_files(root: Path, module: str) -> dict[str, Path]:
+    """The file or the package that an import of `module` would find in `root`, by relative path."""
+    top, found = root / package_of(module), []
+    if top.with_suffix(".py").is_file() and not (top / "__init__.py").is_file():
+        found = [top.with_suffix(".py")]
+    elif (top / "__init__.py").is_file() or (root / f"{module.replace('.', '/')}.py").is_file():
+        found = python_files([top])
+    return {path.relative_to(root).as_posix(): path for path in found if top.name != "mcengine"}
 
 
 def _collect(root: Path, files: dict[str, Path]) -> dict[str, str]:
@@ -196,56 +211,27 @@ def _collect(root: Path, files: dict[str, Path]) -> dict[str, str]:
     sources: dict[str, str] = {}
     while files:
         name, path = files.popitem()
-        sources[name] = importlib.util.decode_source(path.read_bytes())
+        sources[name] = text_of(path)
         for module in imported_modules(ast.parse(sources[name], str(path))):
-            found = _by_name(root, module) if package_of(module) != "mcengine" else {}
-            files |= {key: file for key, file in found.items() if key not in sources}
+            files |= {k: file for k, file in _local_files(root, module).items() if k not in sources}
     return sources
 
 
-def _by_name(root: Path, module: str) -> dict[str, Path]:
-    return {path.relative_to(root).as_posix(): path for path in _local_files(root, module)}
-
-
-def installed_sources(module: ModuleType) -> tuple[dict[str, str], str]:
-    """The Python files of the package that holds a module, and which of them is the module's."""
-    package, file = sys.modules[module.__name__.partition(".")[0]], Path(module.__file__ or "")
-    sources: dict[str, Path] = {}
-    for folder in getattr(package, "__path__", ()):
-        paths = Path(folder).rglob("*.py")
-        sources |= {path.relative_to(folder).as_posix(): path for path in paths}
-    sources = sources or {file.name: file}
-    texts = {
-        name: importlib.util.decode_source(path.read_bytes()) for name, path in sources.items()
-    }
-    return texts, next(name for name, path in sources.items() if path == file)
-
-
-def local_code(where: str, attribute: str, folder: Path) -> Code | None:
-    """From `file.py` or a module beside the grid, without running it. None: it is not there."""
+def find_code(where: str, attribute: str, folder: Path) -> Code:
+    """A file, a module beside the grid, or else an installed one. None of it is run."""
     if where == "__main__":
         raise BadValue("names the running script; in a dict grid, give the object itself")
     try:
         if where.endswith(".py"):
-            path = folder / with_home(where)
-            return Code(_MAIN, attribute, _collect(path.parent, {f"{_MAIN}.py": path}))
-        for root in (folder, Path.cwd()):
-            if package_of(where) != "mcengine" and (files := _by_name(root, where)):
-                return Code(where, attribute, _collect(root, files))
+            return Code(
+                _MAIN, attribute, _collect(Path(where).parent, {f"{_MAIN}.py": Path(where)})
+            )
+        found = (_collect(root, _local_files(root, where)) for root in (folder, Path.cwd()))
+        return Code(where, attribute, next(filter(None, found), {}))
     except SyntaxError as error:
         place = f"{Path(error.filename or where).name}, line {error.lineno}"
         raise BadValue(
             f"cannot be loaded: {type(error).__name__} in {place}: {error.msg}"
         ) from None
     except (OSError, ValueError) as error:
-        raise BadValue(f"cannot be loaded: {type(error).__name__}: {error}") from None
-    return None
-
-
-def installed_code(where: str, attribute: str) -> Code:
-    try:
-        return Code(
-            where, attribute, {}, _library_identity(importlib.import_module(where), attribute)
-        )
-    except (Exception, SystemExit) as error:
         raise BadValue(f"cannot be loaded: {type(error).__name__}: {error}") from None

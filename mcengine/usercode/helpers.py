@@ -51,13 +51,17 @@ def helper_texts(name: str) -> list[str]:
     except ValueError:  # made at run time
         return []
     places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-    files = []
-    for place in map(Path, places):
-        if not is_installed(str(place)):
-            files += sorted(place.rglob("*.py")) if spec and spec.parent else [place]
-    return [
-        importlib.util.decode_source(each.read_bytes()) for each in files if each.suffix == ".py"
-    ]
+    own = [Path(place) for place in places if not is_installed(place)]
+    files = python_files(own) if spec and spec.parent else own
+    return [text_of(each) for each in files if each.suffix == ".py"]
+
+
+def python_files(folders: Iterable[str | Path]) -> list[Path]:
+    return [path for folder in folders for path in sorted(Path(folder).rglob("*.py"))]
+
+
+def text_of(path: Path) -> str:
+    return importlib.util.decode_source(path.read_bytes())
 
 
 def find_helpers(names: set[str], own: Collection[str]) -> dict[str, list[str]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from mcengine import plugin
 from mcengine.study.checking import check
 from tests.support.plugins import plugin_grid, run_plugin
 from tests.support.runs import ROOT
@@ -122,3 +123,10 @@ def test_a_metric_with_a_direction_is_ranked_and_named(tmp_path, better, winner)
     study = run_plugin(tmp_path, source, **keys, repetitions=10)
     assert study.ranking(metric="kept").query("best").method.tolist() == [winner]
     assert "Features in use" in study.table(metric="kept").to_latex()
+
+
+@pytest.mark.filterwarnings("error")
+def test_unequal_variances_raise_no_warning():
+    scales = np.r_[1e-3, np.full(199, 1e3)]
+    matrix = np.outer(scales, scales) * (np.eye(200) + 1) / 2
+    np.testing.assert_allclose(plugin.GaussianClasses(np.eye(2, 200), matrix).covariance, matrix)

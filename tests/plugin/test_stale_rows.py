@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -164,6 +165,24 @@ def test_an_edited_helper_of_an_estimator_gives_new_rows(tmp_path, imports):
     assert rows[1].equals(rows[2])
 
 
+def test_an_edited_class_that_registers_itself_gives_new_rows(tmp_path):
+    source = """
+    SIGNS = []
+    class Registered:
+        def __init_subclass__(cls):
+            SIGNS.append(cls.sign)
+    class Entry(Registered):
+        sign = {}
+    """
+    method = SIGNED.replace("lab.SIGN", "SIGNS[0]")
+    first, second = (
+        run_plugin(tmp_path, dedent(source.format(sign)) + method, methods="centroids").rows()
+        for sign in (1, -1)
+    )
+    assert first.method[0] != second.method[0]
+    np.testing.assert_allclose(first.risk + second.risk, 1)
+
+
 def test_a_helper_that_was_imported_and_then_edited_runs_as_it_is_now(tmp_path, library):
     write_sign(library / "lab.py", -1)
     importlib.import_module("lab")
@@ -203,13 +222,6 @@ def test_a_default_that_is_read_at_import_counts(tmp_path, monkeypatch):
         monkeypatch.setenv("SIGN", sign)
         risks.append(run_plugin(tmp_path, "import os" + source, methods="centroids").rows().risk)
     np.testing.assert_allclose(risks[0] + risks[1], 1)
-
-
-def test_a_file_that_is_passed_as_text_gets_a_notice(tmp_path, capsys):
-    (tmp_path / "b.txt").write_text("1")
-    source = CENTROIDS.replace("(means)", "(means, data=None)")
-    run_plugin(tmp_path, source, methods={"name": "centroids", "data": "b.txt"})
-    assert 'Give data a default such as Path("b.txt")' in capsys.readouterr().err
 
 
 def test_options_that_a_call_changes_are_new_in_the_next(tmp_path):

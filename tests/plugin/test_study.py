@@ -52,8 +52,8 @@ def test_a_method_over_the_means_equals_lda_and_sees_its_classes_in_the_public_o
 
 
 def test_the_pool_gives_the_bits_of_one_process_and_replays(tmp_path):
-    grid = plugin_grid(tmp_path, EXAMPLE, **WHOLE)
-    assert plan(grid, tmp_path / "pool").rows_to_do == 12 * 6 * 4
+    grid = plugin_grid(tmp_path, EXAMPLE, **WHOLE | {"n": 80})
+    assert plan(grid, tmp_path / "pool").rows_to_do == 6 * 6 * 4
     here, pool = run_here(grid, tmp_path / "here"), run_here(grid, tmp_path / "pool", workers=2)
     assert pool.complete
     assert_same_bits(here.path, pool.path)

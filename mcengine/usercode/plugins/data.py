@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,18 +24,16 @@ def _seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))
 
 
-@dataclass(frozen=True)
-class _ReturnsFunctions(UserComponent):
-    def _enclose(self, inner: Callable[..., Any]) -> Callable[..., Any]:
-        def enclosed(first: Any, *others: Any) -> Any:
-            with self.enter(_seed(first) if isinstance(first, np.random.Generator) else 0):
-                return inner(first, *others)
+def _enclose(owner: UserComponent, inner: Callable[..., Any]) -> Callable[..., Any]:
+    def enclosed(first: Any, *others: Any) -> Any:
+        with owner.enter(_seed(first) if isinstance(first, np.random.Generator) else 0):
+            return inner(first, *others)
 
-        return enclosed
+    return enclosed
 
 
 @dataclass(frozen=True)
-class UserModel(_ReturnsFunctions, Model):
+class UserModel(UserComponent, Model):
     # What a trial call showed of its populations.
     seen: Outline = field(default=Outline(), compare=False)
 
@@ -58,13 +57,13 @@ class UserModel(_ReturnsFunctions, Model):
             if not isinstance(result := function(**arguments), values.Population):
                 wanted = "a GaussianClasses, LogisticRows, PatternMixture or Sampler"
                 raise checks.wrong_return(result, wanted)
-            population = result._for_engine(cell.d, self._enclose)
+            population = result._for_engine(cell.d, partial(_enclose, self))
         population.original = result
         return population
 
 
 @dataclass(frozen=True)
-class UserMechanism(_ReturnsFunctions, Mechanism):
+class UserMechanism(UserComponent, Mechanism):
     """One that asks for rows returns their masks. Any other returns a law, as `Gaps`."""
 
     @property
@@ -92,7 +91,7 @@ class UserMechanism(_ReturnsFunctions, Mechanism):
                 if not isinstance(result := function(**inputs(rng=rng)), values.Gaps):
                     wanted = "Gaps, or else ask for rows and return booleans of the shape (rows, d)"
                     raise checks.wrong_return(result, wanted)
-                return result._for_engine(cell.d, self._enclose)
+                return result._for_engine(cell.d, partial(_enclose, self))
 
         def masks(rng: np.random.Generator, rows: int, **data: Array) -> Array:
             with self.enter(_seed(rng)) as function:

@@ -6,7 +6,6 @@ Only the first step runs its code. The description is stored with the results.
 import inspect
 import json
 import sys
-import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,7 +19,7 @@ from mcengine.errors import BadValue
 from mcengine.messages import nearest
 from mcengine.usercode.calls import isolated
 from mcengine.usercode.code_hash import Reach
-from mcengine.usercode.files import Code, installed_sources
+from mcengine.usercode.files import Code, library_identity
 from mcengine.usercode.helpers import digest_of, find_helpers
 from mcengine.usercode.live import MARK, MARKED, LiveCode
 from mcengine.usercode.modules import package_of
@@ -82,13 +81,8 @@ class _Loaded:
     def reach(self, home: str) -> Reach:
         """Of one of its modules."""
         if home not in self._reaches:
-            if self.code.sources:
-                sources, file = dict(self.code.sources), self.code.file_of(home)
-            else:
-                sources, file = installed_sources(sys.modules[home])
-            source = sources.pop(file)
-            others = [*(sources[key] for key in sorted(sources)), *self.outside]
-            self._reaches[home] = Reach(source, others)
+            source, others = self.code.texts(sys.modules[home])
+            self._reaches[home] = Reach(source, [*others, *self.outside])
         return self._reaches[home]
 
 
@@ -97,19 +91,19 @@ def _loaded(code: Code, file: str) -> Iterator[_Loaded]:
     """Imports it anew. Its helpers are known only then, since it may add to `sys.path`."""
     start_generation()
     try:
-        with isolated(code, file, 0):
+        with isolated(code, file, 0) as module:
             helpers = (
                 {} if isinstance(code, LiveCode) else find_helpers(code.imports, code.packages)
             )
+            if not (code.sources or code.library):
+                code = replace(code, library=library_identity(module, code.attribute))
         code = replace(code, helpers={name: digest_of(texts) for name, texts in helpers.items()})
         # A plugin that is named as a module may itself be a helper.
         helpers.pop(package_of(code.module), None)
         with isolated(code, file, 0) as module:
             yield _Loaded(code, module, [text for texts in helpers.values() for text in texts])
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if code.is_main(frame.filename)]
-        where = f"line {lines[-1]}: " if lines else ""
+        where = f"line {line}: " if (line := code.line_of(error)) else ""
         cause = code.without_module_name(error_text(error))
         if isinstance(error, OSError) and is_copy(str(error.filename)):
             cause = (

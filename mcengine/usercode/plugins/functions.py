@@ -1,7 +1,6 @@
 """A function of a plugin file: what it asks for, its hash, and how it is called."""
 
 import inspect
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
@@ -114,6 +113,11 @@ class UserComponent(Component):
     def codes(self) -> set[Code]:
         return {self.function.code}
 
+    @property
+    def files(self) -> list[DataFile]:
+        data = [value for value in self.options.values() if isinstance(value, DataFile)]
+        return data + [file for code in self.codes for file in code.files]
+
     def reads(self) -> set[tuple[str, str]]:
         """The files that this process has read for it so far, and their digests."""
         unreached = self.function.unreached
@@ -171,9 +175,8 @@ class UserComponent(Component):
                 raise
             raise _told(Mistake(f"{self.kind} {self.name} in {function.file}: {error}")) from error
         except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if function.code.is_main(frame.filename)]
-            where = f"{function.file}, line {lines[-1]}" if lines else function.file
+            line = function.code.line_of(error)
+            where = f"{function.file}, line {line}" if line else function.file
             cause = function.code.without_module_name(f"{type(error).__name__}: {error}")
             if refused_our_labels(error):
                 cause = "XGBoost's refusal of the label −1: give it y > 0 in place of y"
