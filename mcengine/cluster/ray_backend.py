@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeVar
+from uuid import uuid4
 
 from mcengine.cluster.executor import Executor, Lost
 from mcengine.cluster.node import Order
@@ -50,7 +51,7 @@ class _Request:
 class RayExecutor(Executor):
     def __init__(self, address: str, workers: int | None, notify: Callable[[str], None]) -> None:
         self._workers, self._notify, self._private = workers, notify, address == "local"
-        self._patience = patience()
+        self._patience, self._run_id = patience(), uuid4().hex
         self._nodes, self._sent, self._held = Nodes(), dict[Any, _Request](), list[_Request]()
         self._cpus = self._room = self._wanted = 0
         self._checked = self._all_fitted = time.monotonic()
@@ -105,7 +106,7 @@ class RayExecutor(Executor):
         # A node that is short of memory is always free, so it would get the same task again.
         if (task.excused or task.losses) and self._nodes.room(memory, self._nodes.recovering()):
             avoided = self._nodes.recovering()
-        order = pickle.dumps(Order.of(task.blocks))
+        order = pickle.dumps(Order.of(task.blocks, self._run_id))
         files = {file.digest: self._stored(file) for b in task.blocks for file in b.data_files}
         try:
             reference = self._variant(memory, avoided).remote(self._archive, order, files)

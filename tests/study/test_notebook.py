@@ -1,12 +1,15 @@
 """A real Jupyter kernel, reached through sockets in a temporary folder."""
 
 import os
+import re
 import tempfile
 
+import nbformat
 import psutil
 import pytest
 from jupyter_client import KernelManager
 
+import mcengine
 from tests.support.runs import ROOT, assert_same_bits, is_gone, stored, wait_until
 
 
@@ -78,3 +81,26 @@ def test_progress_is_one_line_and_an_interrupt_loses_nothing(kernel, troubled):
     assert kernel.run(code)[-1][1]["data"]["text/plain"].startswith("Computed in")
     assert not kernel.children
     assert_same_bits(troubled.out, troubled.undisturbed())
+
+
+def test_the_example_ends_with_a_figure_and_a_table(kernel, tmp_path):
+    notebook = nbformat.read(ROOT / "examples/self_masking.ipynb", 4)
+    nbformat.validate(notebook)
+    cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    assert not re.search(r"(from|import) mcengine\.|\._", "\n".join(cells)), "public names only"
+    kernel.run(f"%cd {tmp_path}")
+    outputs = [kernel.run(cell) for cell in cells]
+    assert not [content for each in outputs for kind, content in each if kind == "error"]
+    *_, figure, table = outputs
+    assert ["image/png" in content.get("data", {}) for _, content in figure] == [True]
+    assert (tmp_path / "self_masking.pdf").read_bytes().startswith(b"%PDF")
+    assert re.search(r"\\begin\{tabular\}.*tuned LDA", table[0][1]["text"], re.DOTALL)
+    assert not kernel.children
+
+    # This process has never seen the notebook's functions. What its text says must be true.
+    study = mcengine.load(tmp_path / "results/self_masking")
+    rows, claims = study.rows(), study.claims().query("claim == 'usual_rate'")
+    assert study.complete
+    assert claims.verdict.tolist()[::3] == ["holds", "violated"]
+    shrinkage = rows.groupby("n").tuned_shrinkage.mean()
+    assert shrinkage[1000] < shrinkage[30]

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import mcengine
+from mcengine import plugin
 from mcengine.engine.arrays import with_nan
 from mcengine.engine.methods.tuned import folds_of
 from mcengine.engine.problem import Problem
@@ -127,6 +128,21 @@ def test_a_users_method_sees_four_folds_and_text_is_chosen_too(tmp_path):
     chosen = study.rows()[["tuned_way", "tuned_shift"]]
     assert chosen[:4].to_numpy().tolist() == [["up", 0]] * 4
     assert chosen[4:].isna().all(axis=None)
+
+
+def test_a_tuned_function_is_checked_for_stale_rows_like_any_other(tmp_path, monkeypatch):
+    @plugin.method
+    def scaled(means, factors=(1.0, 1.0)):
+        from os import environ
+
+        return plugin.LinearRule(float(environ["SIGN"]) * min(factors) * (means[1] - means[0]))
+
+    methods = [{"name": scaled, "tune": {"factors": [(1.0, 2.0), (3.0, 2.0)]}}]
+    risks = []
+    for sign in ("1", "-1"):
+        monkeypatch.setenv("SIGN", sign)
+        risks.append(run_here(KEYS | {"methods": methods, "repetitions": 2}, tmp_path).rows().risk)
+    np.testing.assert_allclose(risks[0], 1 - risks[1])
 
 
 def test_an_estimators_parameters_are_tuned(tmp_path):

@@ -28,6 +28,8 @@ from mcengine.grid.entries.values import (
 )
 from mcengine.grid.inputs import Inputs
 from mcengine.messages import nearest, shown
+from mcengine.usercode.params import decoded
+from mcengine.usercode.plugins.functions import nested
 
 # The keys of a grid that list components, and their kinds.
 COMPONENT_KEYS = {
@@ -141,7 +143,9 @@ def _wrapped(base: Method, tune: Mapping[str, Sequence[Any]]) -> Method:
 
 
 def _tuned(plain: Method, tune: Mapping[str, Any], inputs: Inputs) -> Method:
-    axes = _read_axes(plain, tune, inputs, "tunes")
+    # A dict grid hands over the tuples in `tune` as it does those of an estimator.
+    given = {key: nested(list, decoded(value)) for key, value in tune.items()}
+    axes = _read_axes(plain, given, inputs, "tunes")
     return _wrapped(plain, {key: list(axis.values) for key, axis in axes.items()})
 
 
