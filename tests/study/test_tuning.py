@@ -181,11 +181,11 @@ def test_an_option_that_only_some_candidates_use_is_kept():
     ("method", "cause"),
     [
         (TUNED | {"tune": {"scal": [1, 2]}}, 'no option "scal".*scale'),
-        (TUNED | {"tune": {"scale": [1, -1]}}, r"tunes scale = \[1, -1\], which holds -1"),
+        (TUNED | {"tune": {"scale": [1, -1]}}, r"has scale = \[1, -1\], which holds -1"),
         (TUNED | {"tune": {"scale": 1}}, "over one value"),
         (TUNED | {"tune": {"scale": {"from": 1, "to": 2, "points": 5000}}}, "the limit"),
         (TUNED | {"tune": {"scale": {"from": 1, "to": 2}}}, "without points"),
-        (TUNED | {"tune": {"scale": ["d", "2 * d"]}}, "tunes scale"),
+        (TUNED | {"tune": {"scale": ["d", "2 * d"]}}, "must be a number"),
         (TUNED | {"tune": [1, 2]}, "tune as a table"),
         (TUNED | {"tune": {}}, "tune as a table"),
         (TUNED | {"scale": 1}, "both sets and tunes scale"),

@@ -9,8 +9,7 @@ from typing import Any
 
 from mcengine.engine.cell import Shift
 from mcengine.engine.component import Component, Option
-from mcengine.engine.methods.base import Method
-from mcengine.engine.methods.tuned import Tuned
+from mcengine.engine.methods.tuned import TUNE_BY, Tuned
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.estimators import read_estimators
@@ -38,7 +37,7 @@ COMPONENT_KEYS = {
     "methods": "method",
     "metrics": "metric",
 }
-_TUNE_EXAMPLE = "tune = { scale = [0.5, 1, 2] }"
+_TUNING = ("tune", "tune_by")
 
 
 def read_components(
@@ -74,98 +73,86 @@ def _read_entry(kind: str, table: Any, catalog: Catalog, inputs: Inputs) -> list
         raise BadValue("has no name")
     if not isinstance(table, Mapping) or not isinstance(table["name"], str):
         raise BadValue('must be a name in quotes, or a table such as { name = "…" }')
-    plain = None if kind == "method" and "estimator" in table else catalog.find(kind, table["name"])
-    if "tune_by" in table and "tune" not in table and not (plain and "tune_by" in plain.declared):
-        raise BadValue(f"has tune_by, but nothing to tune; add a table such as {_TUNE_EXAMPLE}")
-    if plain is None:
-        return _read_estimators(table, inputs)
-    given = {key: value for key, value in table.items() if key != "name"}
-    # A user's function may have an option of its own by this name.
-    if isinstance(plain, Method) and "tune" not in plain.declared:
-        plain = _tuned(plain, _tune_table(given, given), inputs)
-        given.pop("tune", None)
-    declared = plain.declared
-    # A data file counts by its content, also when it is the default.
-    files = {name: str(o.default) for name, o in declared.items() if isinstance(o.default, Path)}
-    axes = _read_axes(plain, files | given, inputs, "has")
-    if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
-        example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
-        raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
-    combinations = itertools.product(*(axis.values for axis in axes.values()))
-    variants = [plain.with_options(dict(zip(axes, each, strict=True))) for each in combinations]
-    for key in [*axes, *(plain.tuned if isinstance(plain, Method) else ())]:
+    if kind == "method" and "estimator" in table:
+        given, tune = _split_off_tuning(table, [table.get("params"), table.get("sweep")])
+        if tune and isinstance(sweep := given.get("sweep", {}), Mapping):
+            given["sweep"] = {**sweep, **tune}
+        return _gathered(read_estimators(given, inputs), tune, table)
+    plain, given, tune = catalog.find(kind, table["name"]), dict(table), {}
+    # A user's function may have options of its own by these names.
+    if kind == "method" and plain.declared.keys().isdisjoint(_TUNING):
+        given, tune = _split_off_tuning(table, [table])
+    del given["name"]
+    # A dict grid hands over the tuples in `tune` as it does those of an estimator.
+    given |= {key: nested(list, decoded(value)) for key, value in tune.items()}
+    variants = _gathered(_variants(plain, given, inputs), tune, table)
+    for key in given:
         if all(key in variant.unused_options() for variant in variants):
             raise BadValue(f"has {key}, which means nothing beside its other options")
-    variants = [
-        each.with_options({k: declared[k].default for k in each.unused_options() if k in declared})
+    defaults = {key: option.default for key, option in plain.declared.items()}
+    return [
+        each.with_options({key: defaults[key] for key in each.unused_options()}).loaded(inputs)
         for each in variants
     ]
-    return [variant.loaded(inputs) for variant in variants]
 
 
-def _read_axes(
-    plain: Component, given: Mapping[str, Any], inputs: Inputs, verb: str
-) -> dict[str, Axis]:
+def _variants(plain: Component, given: Mapping[str, Any], inputs: Inputs) -> list[Component]:
+    """One for each combination of the values that the grid gives its options."""
     declared, axes = plain.declared, {}
-    for key, value in given.items():
+    # A data file counts by its content, also when it is the default.
+    files = {name: str(o.default) for name, o in declared.items() if isinstance(o.default, Path)}
+    for key, value in {**files, **given}.items():
         if key not in declared:
             raise BadValue(f"has no option {shown(key)}: {nearest(key, declared)}")
         try:
             axes[key] = _read_option(declared[key], value, inputs)
         except BadValue as error:
-            raise BadValue(f"{verb} {key} = {shown(value)}, which {error}") from None
+            raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
         if plain.user_code:
             inputs.notices += _untracked_files(plain, key, axes[key], inputs.folder)
+    if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
+        example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
+        raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
     if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
-        raise BadValue(f"{verb} more than {MOST_VARIANTS} combinations of options, the limit")
-    return axes
+        raise BadValue(f"has more than {MOST_VARIANTS} combinations of options, the limit")
+    combinations = itertools.product(*(axis.values for axis in axes.values()))
+    return [plain.with_options(dict(zip(axes, each, strict=True))) for each in combinations]
 
 
-def _tune_table(entry: Mapping[str, Any], fixed: Collection[str]) -> Mapping[str, Any]:
-    """An entry's `tune`, or {} if it has none. `fixed` names the options that it sets."""
-    if "tune" not in entry:
-        return {}
-    if not (isinstance(tune := entry["tune"], Mapping) and tune):
-        raise BadValue(f"needs its tune as a table of options and values, such as {_TUNE_EXAMPLE}")
+def _split_off_tuning(
+    entry: Mapping[str, Any], fixed: Sequence[Any]
+) -> tuple[dict[str, Any], Mapping[str, Any]]:
+    """The entry's other keys, and its `tune`. The tables in `fixed` set options outright."""
+    tune, example = entry.get("tune", {}), "such as tune = { scale = [0.5, 1, 2] }"
+    if "tune" in entry and not (isinstance(tune, Mapping) and tune):
+        raise BadValue(f"needs its tune as a table of options and values, {example}")
+    if "tune_by" in entry and not tune:
+        raise BadValue(f"has tune_by, but nothing to tune; add a table {example}")
     for key in tune:
-        if key in fixed:
+        if any(isinstance(each, Mapping) and key in each for each in fixed):
             raise BadValue(f"both sets and tunes {key}; keep one")
-    return tune
+    return {key: value for key, value in entry.items() if key not in _TUNING}, tune
 
 
-def _wrapped(base: Method, tune: Mapping[str, Sequence[Any]]) -> Method:
+def _gathered(
+    variants: Sequence[Any], tuned: Collection[str], entry: Mapping[str, Any]
+) -> list[Component]:
+    """The variants that differ only in the tuned options become one method."""
+    if not tuned:
+        return list(variants)
+    # By identity, since a value may be a list, or an object whose text says too little.
+    tune = {k: list({id(v.options[k]): v.options[k] for v in variants}.values()) for k in tuned}
     for key, values in tune.items():
-        if any(isinstance(each, Span) for each in values):
+        if isinstance(values[0], Span):
             raise BadValue(f"tunes {key} over a range without points; add points = 5 or so")
         if len(values) < 2:
             raise BadValue(f"tunes {key} over one value; list at least two to choose from")
-    return Tuned(base, tune) if tune else base
-
-
-def _tuned(plain: Method, tune: Mapping[str, Any], inputs: Inputs) -> Method:
-    # A dict grid hands over the tuples in `tune` as it does those of an estimator.
-    given = {key: nested(list, decoded(value)) for key, value in tune.items()}
-    axes = _read_axes(plain, given, inputs, "tunes")
-    return _wrapped(plain, {key: list(axis.values) for key, axis in axes.items()})
-
-
-def _read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[Component]:
-    """The values in `tune` are read as those of a `sweep`, whose methods are then gathered."""
-    params, sweep = table.get("params", {}), table.get("sweep", {})
-    if "tune" not in table or not (isinstance(params, Mapping) and isinstance(sweep, Mapping)):
-        return list(read_estimators(_without_tuning(table), inputs))
-    tune = _tune_table(table, [*params, *sweep])
-    every = read_estimators(_without_tuning(table) | {"sweep": {**sweep, **tune}}, inputs)
-    # By identity, since a parameter may be a list, or an object whose text says too little.
-    values = {k: list({id(m.options[k]): m.options[k] for m in every}.values()) for k in tune}
-    firsts = [m for m in every if all(m.options[key] is values[key][0] for key in tune)]
-    methods = [_wrapped(each, values) for each in firsts]
-    ways = _read_axes(methods[0], {"tune_by": table.get("tune_by", "cv")}, inputs, "has")
-    return [each.with_options({"tune_by": by}) for each in methods for by in ways["tune_by"].values]
-
-
-def _without_tuning(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in table.items() if key not in ("tune", "tune_by")}
+    try:
+        ways = read_axis(option_kind(TUNE_BY), entry.get("tune_by", TUNE_BY.default)).values
+    except BadValue as error:
+        raise BadValue(f"has tune_by = {shown(entry['tune_by'])}, which {error}") from None
+    bases = [v for v in variants if all(v.options[key] is tune[key][0] for key in tuned)]
+    return [Tuned(base, tune, way) for base in bases for way in ways]
 
 
 def _untracked_files(component: Component, key: str, axis: Axis, folder: Path) -> list[str]:
