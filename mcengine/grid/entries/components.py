@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,8 +107,6 @@ def _variants(plain: Component, given: Mapping[str, Any], inputs: Inputs) -> lis
             axes[key] = _read_option(declared[key], value, inputs)
         except BadValue as error:
             raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
-        if plain.user_code:
-            inputs.notices += _untracked_files(plain, key, axes[key], inputs.folder)
     if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
         example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
         raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
@@ -153,16 +150,6 @@ def _gathered(
         raise BadValue(f"has tune_by = {shown(entry['tune_by'])}, which {error}") from None
     bases = [v for v in variants if all(v.options[key] is tune[key][0] for key in tuned)]
     return [Tuned(base, tune, way) for base in bases for way in ways]
-
-
-def _untracked_files(component: Component, key: str, axis: Axis, folder: Path) -> list[str]:
-    texts = axis.values if isinstance(axis, Listed) else ()
-    return [
-        f"the {component.kind} {component.name} gets {shown(text)} as mere text, so an edit of "
-        f"that file starts no new rows. Give {key} a default such as Path({shown(text)})"
-        for text in texts
-        if isinstance(text, str) and os.path.isfile(folder / text)
-    ]
 
 
 def option_kind(option: Option) -> Number | Choice | Free:
