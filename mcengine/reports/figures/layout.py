@@ -50,6 +50,8 @@ class Layout:
     # With a formula, lines still run along the key `x`, but through its values by (cell, method).
     formula: Expression | None
     abscissa: Array | None
+    # The cells lie on no lines, so each gets a mark of its own.
+    cloud: bool
 
     @property
     def x_symbol(self) -> str:
@@ -68,11 +70,19 @@ def axis_rank(key: str, values: list[Any]) -> tuple[bool, int, int]:
     return not any(map(is_number, values)), -len(values), preference
 
 
+def _scattered_keys(experiment: Experiment) -> list[str]:
+    """The keys that a search has varied at once, if there are several."""
+    cells = experiment.cells
+    keys = [key for key in cells.axes if len(np.unique(cells.codes[key])) > _MOST["color"]]
+    keys.sort(key=lambda key: axis_rank(key, [0]))
+    return keys if experiment.searched is not None and len(keys) > 1 else []
+
+
 def _formula(
     experiment: Experiment, plot: Plot, selection: Selection
 ) -> tuple[Expression | None, Array | None]:
-    """That of the x axis with its values, if it varies here. A derived key counts as one."""
-    derived = plot.x in plot.placed and any(formulas_of(experiment, str(plot.x)))
+    """That of the x axis with its values, if it varies here. A derived or scattered key is one."""
+    derived = any(formulas_of(experiment, str(plot.x))) or plot.x in _scattered_keys(experiment)
     if formula := Expression(str(plot.x)) if derived else plot.formula:
         with suppress(UsageError):  # a top-level `plot` may use a key that is not set here
             values = evaluated(experiment, formula)
@@ -87,6 +97,8 @@ def _formula(
 def choose_layout(
     experiment: Experiment, plot: Plot, selection: Selection, one_panel: bool = False
 ) -> Layout:
+    if (scattered := _scattered_keys(experiment)) and not plot.x:
+        plot = replace(plot, x=scattered[0])
     formula, abscissa = _formula(experiment, plot, selection)
     plot = replace(plot, x=None) if formula else plot
     read = sources_of(experiment, formula.names if formula else ())
@@ -95,6 +107,7 @@ def choose_layout(
     dimensions = Dimensions(experiment, [*plot.placed, *options])
     values = dimensions.taken(selection)
     free = [key for key in values if len([each for each in values[key] if each is not None]) > 1]
+    free = [key for key in free if key not in scattered]
     free += [key for key in plot.placed if key not in free and len(values.get(key, ())) > 1]
 
     def wish(key: str | None) -> str | None:
@@ -143,4 +156,5 @@ def choose_layout(
     ):
         omissions.append("only the points that have a value on the horizontal axis")
     pages = dimensions.choices(free, selection, _MOST_PAGES)
-    return Layout(x, color, column, row, pages, shown, omissions, dimensions, formula, abscissa)
+    cloud = bool(scattered and formula)
+    return Layout(x, color, column, row, pages, shown, omissions, dimensions, formula, abscissa, cloud)

@@ -210,7 +210,7 @@ class Drawing:
         look, x = self._looks[line.series], self._shifted(line)
         mean = np.where(line.mean > floor, line.mean, np.nan)
         low, high = np.maximum(line.low, floor), np.where(np.isnan(mean), np.nan, line.high)
-        if self.source.numeric_x and len(x) > 1:
+        if self.source.joined and len(x) > 1:
             alpha = 0.1 if self._crowded else 0.2
             axes.fill_between(x, low, high, color=look.color, alpha=alpha, linewidth=0)
             axes.plot(x, mean, color=look.color)
@@ -256,7 +256,7 @@ class Drawing:
         for line, curve, color in self._curves(lines):
             look = _curve_look(color, curve.style)
             x, y = line.x, np.where(curve.y > (0 if floor > 0 else -np.inf), curve.y, np.nan)
-            if self.source.numeric_x and np.isfinite(y).sum() > 1:
+            if self.source.joined and np.isfinite(y).sum() > 1:
                 axes.plot(x, y, **look)
             else:
                 half = 0.03 * np.abs(x) if self.source.numeric_x else 0.35
@@ -267,7 +267,7 @@ class Drawing:
         for series in sorted({line.series for line in self._lines}) if key else ():
             value, name = self.source.shown(key)[series], key or ""
             label = f"no {symbol(name)}" if value is None else setting(experiment, name, value)
-            style = "-" if self.source.numeric_x else ""
+            style = "-" if self.source.joined else ""
             yield Line2D(
                 [], [], label=self._marked(label), ls=style, **self._looks[series].marker()
             )

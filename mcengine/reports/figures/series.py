@@ -51,6 +51,11 @@ class Source:
     def numeric_x(self) -> bool:
         return bool(self.layout.formula) or all(map(is_number, self.shown(self.layout.x)))
 
+    @property
+    def joined(self) -> bool:
+        """Whether lines join the points."""
+        return self.numeric_x and not self.layout.cloud
+
     @cached_property
     def unit(self) -> float:
         """That of the vertical axis."""
@@ -87,6 +92,8 @@ class Source:
         x = np.flatnonzero(found >= 0)
         rows = selection.cells[:1].repeat(len(x)) if along.of_methods else found[x]
         methods = found[x] if along.of_methods else selection.methods[:1].repeat(len(x))
+        if self.layout.cloud:
+            rows, methods = selection.cells, selection.methods[:1].repeat(len(selection.cells))
         if self.layout.abscissa is not None:
             x = self.layout.abscissa[rows, methods]
             order = np.argsort(x, kind="stable")[: np.isfinite(x).sum()]
