@@ -157,4 +157,6 @@ def choose_layout(
         omissions.append("only the points that have a value on the horizontal axis")
     pages = dimensions.choices(free, selection, _MOST_PAGES)
     cloud = bool(scattered and formula)
-    return Layout(x, color, column, row, pages, shown, omissions, dimensions, formula, abscissa, cloud)
+    return Layout(
+        x, color, column, row, pages, shown, omissions, dimensions, formula, abscissa, cloud
+    )

@@ -1,6 +1,7 @@
 """Which figures the page shows, and their files."""
 
 import base64
+import gc
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -78,8 +79,13 @@ def save_figures(
                 figures[anchor].append(PageFigure(f"{anchor}-{ending}", picture.caption, size))
                 yield picture.figure, folder / f"{anchor}-{ending}"
 
-    with house_style():
-        lacking = list(_saved(jobs(), in_workers))
+    # Figures make much garbage, and each search for it would walk every library that is loaded.
+    gc.freeze()
+    try:
+        with house_style():
+            lacking = list(_saved(jobs(), in_workers))
+    finally:
+        gc.unfreeze()
     embedded = 0
     for figure, lacks in zip(chain(*figures.values()), lacking, strict=True):
         embedded += len(svg := (folder / f"{figure.file}.svg").read_bytes())

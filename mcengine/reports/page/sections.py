@@ -63,7 +63,8 @@ class PageTable:
         if self.total > len(self.rows):
             caption += f" Shows {len(self.rows)} of {self.total:,} lines."
         head, *body = ([Entry(text) for text in row] for row in (self.columns, *self.rows))
-        return Sheet([head], body, len(head), caption)
+        naming = [i for i, name in enumerate(self.columns, 1) if name in ("cell", "method")]
+        return Sheet([head], body, len(head), caption, naming=max(naming, default=1))
 
 
 def notes(summary: Summary) -> Iterator[str]:

@@ -26,6 +26,8 @@ class Sheet:
     caption: str
     # The rows that start a new group.
     breaks: frozenset[int] = frozenset()
+    # In a table of text alone: the leading columns that are enough to name a row.
+    naming: int | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "caption", printable(self.caption))

@@ -64,8 +64,7 @@ def parts(sheet: Sheet) -> Iterator[tuple[Sheet, Array]]:
     words = [_longest_word(column) for column in zip(*lines, strict=True)]
     least = np.minimum(np.maximum(words, of_body) + _GAP, whole)
 
-    # In a table of text alone, the first two columns name the rows.
-    names = list(range(sheet.stubs if sheet.stubs < count else min(2, count)))
+    names = list(range(sheet.naming or sheet.stubs))
     groups = [list(names)]
     for column in range(len(names), count):
         if groups[-1] != names and least[[*groups[-1], column]].sum() > _LINE:
