@@ -189,7 +189,7 @@ def sums_pay(cell: Cell) -> bool:
     """
     if cell.model.user_code or not (cell.mechanism and cell.mechanism.independent):
         return False
-    if cell.correlation is None or not 100 <= cell.d <= 20_000 or cell.get("n") < 10_000:
+    if cell.correlation is None or not 100 <= cell.d <= 20_000 or (cell.n or 0) < 10_000:
         return False
     outline = cell.model.outline(cell)
     paying = {"ar1": abs(cell.correlation) <= 0.8, "equicorrelated": cell.correlation >= 0}
@@ -200,7 +200,7 @@ def sums_pay(cell: Cell) -> bool:
 
 def sampler_of(cell: Cell, covariance: Covariance, eta: float) -> Sampler | None:
     """None means that rows are drawn instead."""
-    if isinstance(covariance, Factor) and cell.d >= 100 and cell.get("n") * cell.d >= 200_000:
+    if isinstance(covariance, Factor) and cell.d >= 100 and (cell.n or 0) * cell.d >= 200_000:
         return partial(_FactorSums, covariance, eta)
     if isinstance(covariance, AR1) and sums_pay(cell):
         return partial(_ChainSums, covariance, eta)

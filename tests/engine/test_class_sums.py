@@ -104,6 +104,7 @@ def test_a_row_depends_on_no_other_method_or_repetition():
     [
         {"d": 99},
         {"n": 9999},
+        {"n": None},
         {"correlation": -0.81},
         {"covariance": "equicorrelated", "correlation": -0.001},
         {"mechanism": "fixed"},

@@ -15,11 +15,12 @@ until two results agree. docs/expected.md has the derivation.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcengine.engine.arrays import Array
+from mcengine.engine.arrays import CLASS_SIGNS, Array
 from mcengine.engine.cell import Cell
 from mcengine.engine.populations.gaussian import log_bayes_error
 from mcengine.engine.problem import Problem
@@ -27,8 +28,8 @@ from mcengine.engine.theory.inversion import Scores, plus_errors
 from mcengine.engine.theory.quadrature import binomial, counts_rule, sizes_rule
 from mcengine.engine.theory.terms import Estimate, Mixture, Terms, by_difference, by_means
 
-# On the change from one set of rules to the next, which far exceeds the error of the longer ones.
-_TOLERANCE = 2e-5
+# The relative error of one integral, and the change between two sets of rules that ends the search.
+_TOLERANCE = 1e-5
 
 
 class _Nodes(NamedTuple):
@@ -40,11 +41,12 @@ class _Nodes(NamedTuple):
 _LADDER = (
     _Nodes(3, 2, 3),
     _Nodes(5, 3, 5),
-    _Nodes(8, 5, 7),
-    _Nodes(13, 7, 10),
-    _Nodes(22, 10, 14),
-    _Nodes(40, 14, 20),
-    _Nodes(70, 20, 28),
+    _Nodes(11, 4, 6),
+    _Nodes(21, 6, 8),
+    _Nodes(41, 9, 12),
+    _Nodes(81, 13, 17),
+    _Nodes(161, 17, 24),
+    _Nodes(321, 22, 32),
 )
 
 
@@ -91,15 +93,36 @@ class Design:
         if self.test_eta == 1 or (not self.signal and self.prior == 0.5):
             return 0.0
         bayes = self._bayes_risk_with_signal()
-        last, negligible = np.nan, 1e-16 * bayes
+        last, last_change, negligible = np.nan, np.nan, 1e-16 * bayes
         for nodes in _LADDER:
+            floor = max(negligible / self.d, 1e-300)
+            if self._misses_rare_counts(nodes, floor, _TOLERANCE * abs(last)):
+                continue
             # An overflow marks a point as unfit for a contour, or the result as unknown.
             with np.errstate(all="ignore"):
-                excess = self._excess(bayes, nodes, max(negligible / self.d, 1e-300))
-            if np.isnan(excess) or abs(excess - last) <= _TOLERANCE * excess:
+                excess = self._excess(bayes, nodes, floor)
+            # Two results may agree by chance. That is likelier unless the one before was near too.
+            allowed = _TOLERANCE if last_change <= 50 * _TOLERANCE * excess else _TOLERANCE / 4
+            if np.isnan(excess) or abs(excess - last) <= allowed * excess:
                 return excess
-            last, negligible = excess, 1e-10 * excess
+            last, last_change, negligible = excess, abs(excess - last), 1e-8 * abs(excess)
         return np.nan
+
+    def _misses_rare_counts(self, nodes: _Nodes, floor: float, negligible: float) -> bool:
+        """A tiny risk may come from training sets in which a class hardly shows a feature.
+
+        Two rules that both overlook those would agree. So a rule must get E 0.1^count about right,
+        and the same for the size of the class, which is the count at η = 0.
+        """
+        for share, eta in product({self.prior, 1 - self.prior}, {0.0, self.eta}):
+            exact = (1 - 0.9 * share * (1 - eta)) ** self.n
+            if exact > negligible:
+                sizes, weights = sizes_rule(self.n, share, nodes.sizes, floor)
+                rules = (counts_rule(int(size), eta, nodes.counts, floor) for size in sizes)
+                found = weights @ [masses @ 0.1**counts for counts, masses in rules]
+                if abs(found - exact) > max(0.1 * exact, negligible):
+                    return True
+        return False
 
     def _bayes_risk_with_signal(self) -> float:
         """The chance that a row shows some signal, and that the Bayes rule errs on it."""
@@ -115,11 +138,12 @@ class Design:
         shares = {1: self.prior, -1: 1 - self.prior}
         if not bias and not any(each.centre for each in self.kinds):
             shares = {1: 1.0}  # The classes mirror each other.
-        groups = []
+        # The rarer a size is, the more of its outcomes can be left out.
+        floors, groups = floor / np.clip(np.abs(weights), 1e-4, 1), []
         for label, share in shares.items():
             own = sizes if label == 1 else self.n - sizes
             signal, noise = (
-                [self._terms(each, label, own, nodes, floor) for each in kinds]
+                [self._terms(each, label, own, nodes, floors) for each in kinds]
                 for kinds in (self.signal, self.noise)
             )
             unused, missed = self._without_signal(signal)
@@ -128,7 +152,7 @@ class Design:
             if noise and label * bias > 0:
                 groups.append(Scores((1 - 2 * rarer) * weights * unused, abs(bias), noise))
         known = [rarer * float(np.sum(weights * missed)), -bayes]
-        return plus_errors(known, groups, _TOLERANCE / 2) if groups else 0.0
+        return plus_errors(known, groups, _TOLERANCE) if groups else 0.0
 
     def _without_signal(self, signal: Sequence[Terms]) -> tuple[Array, Array]:
         """By size, the chances that no signal enters a score, and that yet the row shows some."""
@@ -137,14 +161,15 @@ class Design:
         log_ratio = sum(each.count * np.log1p(each.dropped[:, 0] / eta) for each in signal)
         return unused, -unused * np.expm1(-log_ratio)
 
-    def _terms(self, kind: Features, label: int, own: Array, nodes: _Nodes, floor: float) -> Terms:
-        def estimate(sign: int, size: float) -> Estimate:
-            counts = counts_rule(int(size), self.eta, nodes.counts, floor)
-            return Estimate(kind.centre + sign * kind.delta / 2, counts)
-
-        pairs = [(estimate(label, size), estimate(-label, self.n - size)) for size in own]
-        mixtures = [self._mixture(*pair, nodes, floor) for pair in pairs]
-        return Terms.of(kind.number, mixtures, self.test_eta, floor)
+    def _terms(self, kind: Features, label: int, own: Array, nodes: _Nodes, floors: Array) -> Terms:
+        means, mixtures = kind.centre + label * CLASS_SIGNS * kind.delta / 2, []
+        for size, floor in zip(own.astype(int).tolist(), floors.tolist(), strict=True):
+            first, second = (
+                Estimate(mean, counts_rule(rows, self.eta, nodes.counts, floors.min()))
+                for mean, rows in zip(means, (size, self.n - size), strict=True)
+            )
+            mixtures.append(self._mixture(first, second, nodes, floor))
+        return Terms.of(kind.number, mixtures, self.test_eta, floors)
 
     def _mixture(self, own: Estimate, other: Estimate, nodes: _Nodes, floor: float) -> Mixture:
         if self.threshold is None:

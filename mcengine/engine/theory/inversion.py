@@ -93,11 +93,11 @@ def plus_errors(known: Sequence[float], groups: Sequence[Scores], tolerance: flo
             break
         total, rounding = sum(known) + fine, _ROUNDING * (size + np.abs(known).sum())
         allowed = max(tolerance * abs(total), rounding)
-        if values[1, -2:].max() > allowed / 4:
+        if values[1, -2:].max() > allowed / 2:
             values = np.hstack([values, integrand(step * (nodes + np.arange(round(1.6 / step))))])
-        elif abs(fine - 2 * step * values[0, ::2].sum()) > allowed or step == _FIRST_STEP:
+        elif abs(fine - 2 * step * values[0, ::2].sum()) > 3 * allowed or step == _FIRST_STEP:
             between = integrand(step * (np.arange(nodes) + 0.5))
             step, values = step / 2, np.stack([values, between], axis=2).reshape(2, -1)
         else:
-            return float(total) if rounding <= tolerance * total else np.nan
+            return float(total) if rounding <= tolerance * abs(total) else np.nan
     return np.nan

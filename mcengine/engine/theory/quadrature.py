@@ -70,23 +70,24 @@ def sizes_rule(n: int, prior: float, nodes: int, floor: float) -> Law:
     Sizes are whole numbers, so Gauss's nodes are rounded and then weighted by interpolation.
     """
     law = binomial(n, 1 - prior, floor)
-    if len(law.values) <= nodes + 4:
+    if len(law.values) <= 2 * nodes + 1:
         return law
     ends = np.isin(law.values, (0, n))
     sizes, masses = law.where(~ends)
     exact = gauss_rule(Law(np.log(sizes / (n - sizes)), masses), nodes)
     whole = np.unique(np.round(n * expit(exact.values)))
     logits = np.log(whole / (n - whole))
-    lagrange = [
-        ((exact.values[:, None] - others) / (own - others)).prod(axis=1)
-        for own, others in ((own, logits[logits != own]) for own in logits)
-    ]
-    return joined(law.where(ends), Law(whole, np.array(lagrange) @ exact.masses))
+    weights = np.empty(len(whole))
+    for place, own in enumerate(logits):
+        others = np.delete(logits, place)
+        lagrange = ((exact.values[:, None] - others) / (own - others)).prod(axis=1)
+        weights[place] = exact.masses @ lagrange
+    return joined(law.where(ends), Law(whole, weights))
 
 
 @cache
 def _legendre() -> tuple[Array, Array]:
-    points, weights = np.polynomial.legendre.leggauss(96)
+    points, weights = np.polynomial.legendre.leggauss(64)
     return (points + 1) / 2, weights
 
 
@@ -96,7 +97,7 @@ def tail_rule(mean: float, sds: Law, edges: Array, nodes: int, floor: float) -> 
     if not (kept := masses > floor).any():
         return Law(np.empty(0), np.empty(0))
     (points, weights), edges = _legendre(), edges[kept, None]
-    low, high = np.maximum(edges, -12), np.hypot(np.maximum(edges, 0), 12)
+    low, high = np.maximum(edges, -10), np.hypot(np.maximum(edges, 0), 10)
     z = low + (high - low) * points
     density = weights * np.exp(-z * z / 2)
     density *= masses[kept, None] / density.sum(axis=1, keepdims=True)

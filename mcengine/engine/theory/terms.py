@@ -37,7 +37,10 @@ class Mixture(NamedTuple):
 
 
 def _pieces(*columns: Array | float) -> Array:
-    return np.array(np.broadcast_arrays(*columns)).reshape(7, -1)
+    table = np.empty((len(columns), *np.broadcast(*columns).shape))
+    for row, column in zip(table, columns, strict=True):
+        row[:] = column
+    return table.reshape(len(columns), -1)
 
 
 def _inside(mean: float, sd: Array, level: float) -> Array:
@@ -105,13 +108,14 @@ class Terms:
     owners: Array
 
     @classmethod
-    def of(cls, count: int, mixtures: Sequence[Mixture], eta: float, floor: float) -> "Terms":
+    def of(cls, count: int, mixtures: Sequence[Mixture], eta: float, floors: Array) -> "Terms":
+        """A piece or a tail whose chance is below the floor of its size is left out."""
         pieces = np.hstack([each.pieces for each in mixtures])
         owners = np.repeat(range(len(mixtures)), [each.pieces.shape[1] for each in mixtures])
         pieces[0] *= 1 - eta
-        pieces[3, ndtr(pieces[3]) < floor] = -np.inf
+        pieces[3, ndtr(pieces[3]) < floors[owners]] = -np.inf
         masses = pieces[0] * ndtr(-pieces[3])
-        kept = masses > floor
+        kept = masses > floors[owners]
         active = np.bincount(owners[kept], masses[kept], len(mixtures))
         dropped = (1 - eta) * np.array([each.atom for each in mixtures])
         return cls(count, eta, dropped[:, None], active[:, None], pieces[:, kept], owners[kept])
