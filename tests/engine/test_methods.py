@@ -36,7 +36,8 @@ CELLS = [
     {"d": 3, "n": 1, "eta": 0.5, "snr": 1.0},
     {"d": 1, "n": 2, "eta": 0.0, "snr": 50.0, "prior": 0.1},
     {"d": 3, "n": 20, "eta": 1.0, "snr": 1.0, "prior": 0.3},
-    {"d": 4, "n": 100, "eta": 0.3, "snr": 1.0, "mechanism": "mnar", "sigma": 1e3, "offset": 1e6},
+    {"d": 4, "n": 100, "eta": 0.3, "snr": 1.0, "mechanism": "mnar", "sigma": 1e3, "offset": 1e6}
+    | {"evaluation": "test_set"},
     {"d": 4, "n": 100, "eta": 0.3, "model": "logistic", "beta": 2.0, "mechanism": "mar"},
     {"d": 3, "n": 100, "eta": 0.3, "model": "balls", "mechanism": "fixed"},
 ]
@@ -50,7 +51,7 @@ def test_every_method_keeps_the_contract(method):
             continue
         (alone,) = compute(problem, [Job(method)], range(6))
         rows = pd.DataFrame(alone)
-        numbers = rows.drop(columns="evaluated_by")
+        numbers = rows.drop(columns=["evaluated_by", "half_gap"], errors="ignore")
         assert np.isfinite(numbers.to_numpy(float)).all()
         assert rows.risk.between(0, 1 + 1e-12).all()
         np.testing.assert_allclose(rows.risk - rows.bayes_risk, rows.excess_risk, atol=1e-12)
