@@ -116,7 +116,9 @@ def _suspected(row: Mapping[str, Any], suspects: set[_Piece]) -> str | None:
 
 
 def _pieces_of(pick: Pick) -> set[_Piece]:
-    return set(map(_piece, pick.block.user_components))
+    """As the rows name them: a tuned method is one piece, whatever its candidates."""
+    parts = [*pick.block.cell.parts, pick.job.method, pick.job.metric]
+    return {_piece(each) for each in parts if each and each.user_code}
 
 
 def _witnesses(experiments: Sequence[Experiment], tables: dict[str, StoredTable]) -> list[Pick]:
