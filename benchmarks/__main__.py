@@ -13,6 +13,7 @@ NAMES = (
     "plugins",
     "kinds",
     "baselines",
+    "sweep",
     "cliffs",
     "flagship",
     "launcher",

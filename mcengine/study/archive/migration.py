@@ -228,7 +228,9 @@ def _with_former_keys(product: Product, patterns: Axis) -> Product:
 
 
 def _with_former_defaults(method: Any) -> Any:
-    return method
+    if method.user_code or method.name != "mice":
+        return method
+    return method.with_options({"draws": "normal"}).stored_as(method.stored_name)
 
 
 def _with_bounds(
