@@ -149,9 +149,22 @@ class Cells:
         cells = cls([each.product for each in found], sizes, values, codes, skipped)
         # Two expressions may meet in one value.
         first = np.unique(cells.ids, return_index=True)[1]
-        return cells if len(first) == len(cells) else cells.taken(np.sort(first))
+        return cells if len(first) == len(cells) else cells._taken(np.sort(first))
 
-    def taken(self, rows: Array) -> "Cells":
+    @classmethod
+    def listed(cls, singles: Sequence["Cells"]) -> "Cells":
+        """These distinct cells in their order, each of which was made alone."""
+        values, codes = {}, {}
+        for key in KEYS:
+            numbering: dict[Any, int] = {None: 0}
+            column = [
+                numbering.setdefault(each.values[key][-1], len(numbering)) for each in singles
+            ]
+            values[key], codes[key] = list(numbering), np.array(column, np.int32)
+        products, ids = [x.products[0] for x in singles], np.concatenate([x.ids for x in singles])
+        return cls(products, [1] * len(singles), values, codes, {}, ids)
+
+    def _taken(self, rows: Array) -> "Cells":
         """The cells at these positions, which rise."""
         sizes = np.diff(np.searchsorted(rows, self._ends), prepend=0)
         products = list(itertools.compress(self.products, sizes))
@@ -162,6 +175,12 @@ class Cells:
 
     def _narrowed(self, product: Product, size: int, end: int) -> Product:
         """With the values that its cells really have, in place of ranges and expressions."""
+        if (
+            product.size == size
+            and not product.formulas
+            and all(isinstance(x, Listed) for x in product.axes.values())
+        ):
+            return product
         axes: dict[str, Axis] = {}
         for key in product.axes:
             own = self.codes[key][end - size : end]

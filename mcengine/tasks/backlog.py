@@ -72,7 +72,7 @@ class Backlog:
             owners.append(np.full(len(position), number, np.int32))
             positions.append(position)
             rows.append(missing[position])
-            costs.append(_rough_seconds(experiment)[position] if len(position) else np.zeros(0))
+            costs.append(_rough_seconds(experiment, missing)[position])
         cost = np.concatenate(costs)
         order = np.argsort(-cost, kind="stable")
         work = _CELL_SECONDS + cost * np.concatenate(rows)
@@ -169,17 +169,16 @@ def _absent(span: range, stored: tuple[Array, Array] | None) -> range | tuple[in
     return tuple(repetitions[(last < 0) | (repetitions >= stops[last])].tolist())
 
 
-def _rough_seconds(experiment: Experiment) -> Array:
+def _rough_seconds(experiment: Experiment, missing: Array) -> Array:
     """Per row: the cost of each product's largest cell, scaled down by d and n."""
-    cells, parts, start = experiment.cells, [], 0
-    d, n = cells.numbers("d"), cells.numbers("n")
-    for product, size in zip(cells.products, cells.sizes, strict=True):
-        corner, rows, total = product.corner(), slice(start, start + size), np.zeros(size)
+    cells, seconds = experiment.cells, np.zeros(len(missing))
+    d, n, ends = cells.numbers("d"), cells.numbers("n"), np.cumsum(cells.sizes)
+    for index in np.unique(np.searchsorted(ends, np.flatnonzero(missing), "right")):
+        corner = cells.products[index].corner()
+        rows = slice(ends[index] - cells.sizes[index], ends[index])
         for job in experiment.jobs:
             scale = (d[rows] + 10) / (corner.d + 10)
             if draws_rows(corner, job.method):
                 scale *= (n[rows] + 100) / (corner.get("n") + 100)
-            total += 3e-5 + job_seconds(corner, job) * scale
-        parts.append(total / len(experiment.jobs))
-        start += size
-    return np.concatenate(parts)
+            seconds[rows] += 3e-5 + job_seconds(corner, job) * scale
+    return seconds / len(experiment.jobs)

@@ -27,7 +27,8 @@ def counterexample(question: Question, probe: Probe, repetitions: int, sentence:
     ):
         if part and part.stored_name and key in typed:
             grid[key] = _entries(typed[key], part)
-    taken = probe.product.takes - {*probe.product.derived, *grid, "model", "mechanism"}
+    (product,) = probe.alone.products
+    taken = product.takes - {*product.derived, *grid, "model", "mechanism"} | {*product.expressions}
     plain: dict[str, Any] = {
         key: getattr(cell, key) for key in KEYS if key in typed and key in taken
     }

@@ -15,7 +15,6 @@ from mcengine.grid.entries.values import Span
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
-from mcengine.grid.products import Product
 from mcengine.grid.questions import Box, Question
 from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary, summarise
@@ -37,7 +36,7 @@ class Probe:
     methods: tuple[Method, ...]
     seed: int
     point: Mapping[str, Any] = field(compare=False)
-    product: Product = field(compare=False)
+    alone: Cells = field(compare=False)
     # Forecast for one repetition. It depends on the cell alone, and not on the machine.
     seconds: float = field(compare=False)
 
@@ -55,7 +54,7 @@ def experiments_of(
     for probe in request:
         groups[probe.seed, probe.methods].append(probe)
     for (seed, methods), probes in groups.items():
-        cells = Cells.of([probe.product for probe in probes])
+        cells = Cells.listed([probe.alone for probe in probes])
         searched = np.array([request[probe] for probe in probes])
         changes: dict[str, Any] = {"seed": seed, "methods": list(methods), "claims": []}
         yield probes, replace(template, cells=cells, searched=searched, **changes)
@@ -93,7 +92,7 @@ class Prober:
             self.left_out["they need more than a worker's memory"] += 1
         else:
             seconds = sum(job_seconds(cell, job) for job in jobs)
-            return Probe(cell, methods, template.seed, point, product, seconds)
+            return Probe(cell, methods, template.seed, point, cells, seconds)
         return None
 
     def most_repetitions(self, probe: Probe, seconds: float = _CELL_SECONDS) -> int:
