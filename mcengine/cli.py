@@ -18,6 +18,7 @@ EXAMPLES = {
     "plugin": ("mine.py",),
     "flagship": (),
     "paper": (),
+    "bounds": (),
     "compare": ("compare_methods.py",),
     "table": ("penguins.csv",),
     "primer": ("primer.py",),
