@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcengine.engine.arrays import Array
 from mcengine.engine.methods.base import Method
 from mcengine.engine.methods.tuned import choice_name
 from mcengine.engine.metrics.base import Metric, TestSet
-from mcengine.engine.problem import Problem
+from mcengine.engine.problem import FOLDS, Problem
 from mcengine.engine.risk.evaluators import evaluate
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.training import draw_training, share_a_kernel
+
+FOLD_COLUMNS = [f"fold_{number}" for number in range(FOLDS)]
 
 
 @dataclass(frozen=True)
@@ -35,14 +38,14 @@ class Job:
 
     method: Method
     metric: Metric | None = None
-    # In place of the value, its `Metric.half_gap`, which the intervals of a real table need.
-    half_gap: bool = False
+    # In place of the value, its `Metric.by_fold`, which the intervals of a real table need.
+    by_fold: bool = False
 
     @property
     def metric_name(self) -> str | None:
         """What the column `metric` stores."""
         name = self.metric.stored_name if self.metric else None
-        return f"half_gap({name or 'risk'})" if self.half_gap else name
+        return f"folds({name or 'risk'})" if self.by_fold else name
 
     @property
     def stored_name(self) -> str:
@@ -54,7 +57,7 @@ class Job:
 
     @property
     def table(self) -> str:
-        return "metrics" if self.metric_name else self.method.measure
+        return "folds" if self.by_fold else "metrics" if self.metric else self.method.measure
 
 
 def choice_jobs(methods: Sequence[Method]) -> list[Job]:
@@ -63,6 +66,10 @@ def choice_jobs(methods: Sequence[Method]) -> list[Job]:
 
 def job_name(method: str, metric: str | None) -> str:
     return f"{metric} of {method}" if metric else method
+
+
+def _fold_row(values: Array | None) -> Measurement:
+    return {} if values is None else dict(zip(FOLD_COLUMNS, values, strict=True))
 
 
 def compute(
@@ -85,16 +92,16 @@ def compute(
     risks = evaluate([fit for each in scored for fit in each], problem.cell.scoring)
     rows = [[] if job.metric else [risks[fit] for fit in fits[job.method]] for job in jobs]
     for row, job in zip(rows, jobs, strict=True):
-        if job.half_gap:
-            row[:] = [{"value": each.get("half_gap")} for each in row]
+        if job.by_fold:
+            row[:] = [_fold_row(each.get("folds")) for each in row]
     further = [
-        (row, job.metric, fits[job.method], job.half_gap)
+        (row, job.metric, fits[job.method], job.by_fold)
         for row, job in zip(rows, jobs, strict=True)
         if job.metric
     ]
     for index in range(len(repetitions) if further else 0):
         test = TestSet(further[0][2][index])
-        for row, metric, own, half_gap in further:
+        for row, metric, own, by_fold in further:
             fit = own[index]
-            row.append({"value": metric.half_gap(fit, test)} if half_gap else metric.row(fit, test))
+            row.append(_fold_row(metric.by_fold(fit, test)) if by_fold else metric.row(fit, test))
     return rows

@@ -22,6 +22,8 @@ from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.streams import Purpose, Streams
 
 _T = TypeVar("_T")
+# A real table's rows fall into this many folds, whose differences show the table's own error.
+FOLDS = 20
 # Rows are drawn in chunks of this many entries. It orders the draws, so it may not change.
 _CHUNK_ENTRIES = 1 << 15
 # These size the one call in which a user's function masks a repetition, so they order draws too.
@@ -208,6 +210,19 @@ class Problem:
             for rows in (wanted,) if batch.start else (training, wanted):
                 yield Sample(x[rows] * observed[rows], observed[rows], positive[rows])
 
+    def _order(self, population: FinitePopulation, repetition: int) -> Array:
+        return self.generator(repetition, Purpose.MODEL).permutation(population.size)
+
+    def test_folds(self, setting: Setting, repetition: int) -> Array | None:
+        """The fold of each test row of a real table. A row keeps its fold in all repetitions."""
+        if not isinstance(population := setting.population, FinitePopulation):
+            return None
+        tested = self._order(population, repetition)[self.cell.get("n") :][
+            : self.cell.get("n_test")
+        ]
+        folds: Array = self._order(population, 0)[tested] % FOLDS
+        return folds
+
     def _finite_chunks(
         self, setting: Setting, repetition: int, rng: np.random.Generator, training: bool
     ) -> Iterator[Sample]:
@@ -215,7 +230,7 @@ class Problem:
         population, gaps = setting.population, setting.gaps
         assert isinstance(population, FinitePopulation)
         n, n_test = self.cell.get("n"), self.cell.get("n_test")
-        order = self.generator(repetition, Purpose.MODEL).permutation(population.size)[: n + n_test]
+        order = self._order(population, repetition)[: n + n_test]
         part = slice(n) if training else slice(n, None)
         if gaps.one_call:
             rng = self.generator(repetition, Purpose.ONE_CALL)

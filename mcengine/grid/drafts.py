@@ -74,7 +74,7 @@ class Draft:
             plot=values.get("plot", Plot()),
             given_labels={stored: label for each in labels for stored, label in each.items()},
             file_names=inputs.file_names(),
-            half_gaps=any(product.model.extent for product in cells.products),
+            by_fold=any(product.model.extent for product in cells.products),
         )
         if not len(cells):
             return experiment, [f"no cell is possible: {'; '.join(cells.skipped)}"]

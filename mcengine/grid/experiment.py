@@ -41,8 +41,8 @@ class Experiment:
     given_labels: Labels
     # By the text that stands for a file in the rows.
     file_names: Mapping[str, str]
-    # On a real table, each value comes with the gap between two halves of its test rows.
-    half_gaps: bool
+    # On a real table, each value comes with its share from each fold of the rows.
+    by_fold: bool
     # If a search chose the cells: the repetitions that it gave to each.
     searched: Array | None = None
     # The exact means that are worked out already, by the cell's id and the method's stored name.
@@ -96,9 +96,9 @@ class Experiment:
 
     @cached_property
     def jobs(self) -> list[Job]:
-        """Each method's own rows, those of each metric, and on a real table their half gaps."""
+        """Each method's own rows, those of each metric, and on a real table their folds."""
         kinds = [(metric, False) for metric in (None, *self.metrics)]
-        if self.half_gaps:
+        if self.by_fold:
             kinds += [
                 (metric, True) for metric, _ in kinds if not metric or metric.expects_test_set
             ]

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from mcengine.engine.block import FOLD_COLUMNS
 from mcengine.engine.cell import KEYS
 from mcengine.engine.metrics.columns import COLUMNS
 
@@ -31,11 +32,13 @@ SHARED = {
     "risk": schema_of("cell", "seed", "method", *KEYS, "version"),
     "separability": schema_of("cell", "seed", *KEYS, "version"),
     "metrics": schema_of("cell", "seed", "method", "metric", "version"),
+    "folds": schema_of("cell", "seed", "method", "metric", "version"),
 }
 MEASURED = {
     "risk": schema_of("repetition", *METRICS["risk"], "evaluated_by", "risk_se"),
     "separability": schema_of("repetition", "separable", "evaluated_by"),
     "metrics": schema_of("repetition", "value", "evaluated_by"),
+    "folds": schema_of("repetition", *FOLD_COLUMNS),
 }
 SCHEMAS = {
     "risk": schema_of(
@@ -47,5 +50,6 @@ SCHEMAS = {
     "metrics": schema_of(
         "cell", "seed", "method", "repetition", "metric", "value", "evaluated_by", "version"
     ),
+    "folds": schema_of("cell", "seed", "method", "repetition", "metric", *FOLD_COLUMNS, "version"),
     "failures": schema_of("cell", "seed", "method", "repetition", "error", "traceback", "version"),
 }

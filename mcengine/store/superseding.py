@@ -24,6 +24,7 @@ Reason = Callable[[Mapping[str, Any]], str | None]
 
 _CELL_KEYS = [key for key in KEYS if key != "coefficients"]
 _KIND = ("cell", "method", "metric", "version", "evaluated_by")
+_KEYLESS = ("metrics", "folds")
 
 
 def _distinct(rows: pa.Table) -> tuple[pa.Table, Array]:
@@ -37,9 +38,9 @@ def _distinct(rows: pa.Table) -> tuple[pa.Table, Array]:
 
 
 def keys_by_cell(tables: Mapping[str, StoredTable]) -> Callable[[str], dict[str, Any]]:
-    """The table of further metrics has no keys of its own, so it borrows those of `risk`."""
+    """Metrics and folds have no keys of their own, so they borrow those of `risk`."""
     found: dict[str, tuple[pa.Table, int]] = {}
-    for part in tables["risk"].parts if tables["metrics"].row_count else ():
+    for part in tables["risk"].parts if any(tables[name].row_count for name in _KEYLESS) else ():
         cells = _distinct(part.read(["cell", *_CELL_KEYS]))[0]
         found |= {cell: (cells, row) for row, cell in enumerate(cells["cell"].to_pylist())}
 
@@ -53,13 +54,13 @@ def keys_by_cell(tables: Mapping[str, StoredTable]) -> Callable[[str], dict[str,
 def _marked(tables: Mapping[str, StoredTable], reason: Reason) -> Iterator[tuple[Part, Array]]:
     """The parts that have such rows, each with the reason of every row or None."""
     keys_of = keys_by_cell(tables)
-    # The metrics go first, so that the rows which hold their keys outlast them.
-    for name in ("metrics", "risk", "separability"):
+    # Those go first, so that the rows which hold their keys outlast them.
+    for name in (*_KEYLESS, "risk", "separability"):
         for part in tables[name].parts:
             kinds, position = _distinct(part.read([*_KIND, *_CELL_KEYS]))
             reasons = np.empty(len(kinds), object)
             for index, row in enumerate(kinds.to_pylist()):
-                keys = keys_of(row["cell"]) if name == "metrics" else {}
+                keys = keys_of(row["cell"]) if name in _KEYLESS else {}
                 reasons[index] = reason({"method": "", "metric": None, **keys, **row})
             if reasons.any():
                 yield part, reasons[position]

@@ -156,7 +156,7 @@ def _sample(experiments: list[Experiment], tables: dict[str, StoredTable], size:
     best: list[tuple[float, Pick]] = []
     seen: dict[Part, Any] = {}
     for experiment in experiments:
-        targets = targets_of(experiment, tables[experiment.measure]).repetitions
+        targets = targets_of(experiment, tables).repetitions
         for part, jobs, columns in located(experiment, tables, targets):
             used = seen.setdefault(part, np.zeros(part.runs.lengths.sum(), bool))
             fresh, used[columns[0]] = np.flatnonzero(~used[columns[0]]), True

@@ -89,7 +89,7 @@ class Study:
     def complete(self) -> bool:
         """Whether every row that the grid asks for is stored."""
         experiments = self._record.experiments
-        targets = [targets_of(e, self._analysis.tables[e.measure]).repetitions for e in experiments]
+        targets = [targets_of(e, self._analysis.tables).repetitions for e in experiments]
         missing = Backlog(experiments, targets, self._analysis.tables).rows_missing
         return not (missing or self._record.searching)
 

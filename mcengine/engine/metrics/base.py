@@ -11,11 +11,13 @@ from scipy.special import expit
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell_table import CellTable
 from mcengine.engine.component import Component
-from mcengine.engine.populations.base import FinitePopulation, Sample, concatenate
+from mcengine.engine.populations.base import Sample, concatenate
+from mcengine.engine.problem import FOLDS
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.risk.measurement import Measurement
 
 Better = Literal["lower", "higher"] | None
+_FEWEST_ROWS_IN_FOLD = 500
 
 
 @dataclass(frozen=True)
@@ -124,13 +126,13 @@ class TestSet:
     def rows(self) -> Sample:
         return concatenate(list(self._fit.test_chunks()))
 
-    @cached_property
-    def halves(self) -> list["TestSet"]:
-        """Two of one size, with no row in common."""
-        halves, size = [TestSet(self._fit), TestSet(self._fit)], len(self.rows.x) // 2
-        for start, half in enumerate(halves):
-            half.rows = self.rows.take(start + 2 * np.arange(size))
-        return halves
+    def part(self, chosen: Array) -> "TestSet":
+        """Some of the rows, with the predictions that were made for them."""
+        part = TestSet(self._fit)
+        part.rows = self.rows.take(chosen)
+        for fit, (decisions, chances) in self._predictions.items():
+            part._predictions[fit] = decisions[chosen], None if chances is None else chances[chosen]
+        return part
 
     @cached_property
     def _log_odds(self) -> Array | None:
@@ -198,21 +200,26 @@ class Metric(Quantity, ABC):
         sampled = value is not None and self.expects_test_set
         return {"value": value, "evaluated_by": "test_set" if sampled else None}
 
-    def half_gap(self, fit: Fit, test: TestSet) -> float | None:
-        """Half the difference between the two halves of a real table's test rows.
+    def by_fold(self, fit: Fit, test: TestSet) -> Array | None:
+        """On a real table: how far the t test rows' share in each fold moves the value.
 
-        Its mean square is the variance that the choice of test rows gives to the metric.
+        For a mean of losses that is Σ (loss − mean)/(t − 1) over the fold's rows, up to its sign.
         """
-        if not isinstance(fit.setting.population, FinitePopulation):
+        if (folds := fit.problem.test_folds(fit.setting, fit.repetition)) is None:
             return None
+        # A small fold may hold a single class, so it is measured by leaving it out.
+        parts = (folds == np.arange(FOLDS)[:, None]) ^ (len(folds) < _FEWEST_ROWS_IN_FOLD * FOLDS)
         try:
-            first, second, whole = (self.measure(fit, each) for each in (*test.halves, test))
-        except Exception:  # a user's metric may refuse a half, such as one with a single class
+            whole, *values = np.array(
+                [self.measure(fit, test), *(self.measure(fit, test.part(p)) for p in parts)], float
+            )
+        except Exception:  # a user's metric may refuse a part of the rows
             return None
-        if first is None or second is None or whole is None:
-            return None
-        is_a_total = abs(first + second - whole) < abs(first / 2 + second / 2 - whole)
-        return first - second if is_a_total else first / 2 - second / 2
+        shares = parts.mean(axis=1)
+        of_mean, of_total = (np.array(values) - whole) * shares, np.array(values) - whole * shares
+        # A user's metric may count rows and not average them. The smaller residuals tell which.
+        moves = min(of_mean, of_total, key=lambda each: np.abs(each).max())
+        return np.asarray(moves * len(folds) / (len(folds) - 1))
 
 
 @dataclass(frozen=True)

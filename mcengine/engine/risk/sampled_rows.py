@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.populations.base import Sample, concatenate
+from mcengine.engine.problem import FOLDS
 from mcengine.engine.risk.fit import Fit, Scored, by_repetition
 from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.rules import TruePosterior
@@ -30,29 +31,29 @@ def _test_rows(fit: Fit) -> Iterator[Sample]:
 
 
 class _Tally:
-    def __init__(self) -> None:
+    def __init__(self, folds: Array | None) -> None:
         self.sums: dict[str, float] = defaultdict(float)
         # The root of the sum of the squared errors, since the square of 1e-188 is 0.
         self.count, self.norm = 0, 0.0
-        # The errors of the even rows less those of the odd ones, and the rows that took part.
-        self.contrast, self.paired = 0.0, 0
+        # Of a real table: the fold of each test row, and the errors so far.
+        self.folds, self.errors = folds, list[Array]()
 
     def add(self, errors: Array, **columns: Array) -> None:
         largest = float(errors.max()) or 1.0
         self.count += len(errors)
         self.norm = float(np.hypot(self.norm, largest * np.linalg.norm(errors / largest)))
-        paired = len(errors) // 2 * 2
-        self.contrast += float(errors[:paired:2].sum() - errors[1:paired:2].sum())
-        self.paired += paired
+        if self.folds is not None:
+            self.errors.append(errors)
         for name, values in (columns | {"risk": errors}).items():
             self.sums[name] += float(values.sum())
 
     def row(self) -> Measurement:
         total = self.count
         row: Measurement = {name: value / total for name, value in self.sums.items()}
-        if self.paired:
-            # No column of the risk's row: a real table stores it as `Metric.half_gap` is stored.
-            row["half_gap"] = self.contrast / np.sqrt(self.paired * total)
+        if self.folds is not None:
+            # No column of the risk's row: they are stored as those of `Metric.by_fold` are.
+            sums = np.bincount(self.folds, np.concatenate(self.errors) - row["risk"], FOLDS)
+            row["folds"] = sums / (total - 1)
         share = total * (row["risk"] / self.norm) ** 2 if self.norm else 1.0
         risk_se = (
             self.norm * np.sqrt((1 - share) / (total * (total - 1))) if share < 1 - 1e-12 else 0.0
@@ -71,7 +72,9 @@ def probability_mse(fit: Fit) -> float | None:
 
 
 def _score_together(fits: Sequence[Fit]) -> list[Measurement]:
-    setting, tallies = fits[0].setting, [_Tally() for _ in fits]
+    setting = fits[0].setting
+    folds = fits[0].problem.test_folds(setting, fits[0].repetition)
+    tallies = [_Tally(folds) for _ in fits]
     known, complete = setting.knows_posterior, setting.population.complete_risk
     if not known and any(isinstance(fit.rule, TruePosterior) for fit in fits):
         raise ValueError("no Bayes rule is known for this model under this mechanism")

@@ -53,21 +53,18 @@ class Finding:
         cells: slice,
         evaluator: Array,
         doubtful: Array | None = None,
-        test_sd: Array | None = None,
+        folds: Estimate | None = None,
     ) -> "Finding":
         """`evaluator` is the least exact one among each cell and method's rows, and `doubtful`
         marks the heavy tails that the values themselves do not show. On a real table the estimate
-        gains the table's own error, for which a further metric needs its `test_sd`."""
+        gains the table's own error, which is sharper if its `folds` are given."""
         table, rows = experiment.cells, np.broadcast_to(np.nan, evaluator.shape)
         tries = estimate.count
         if quantity.is_chance:
             no_event = (evaluator == TEST_SET) & (estimate.mean == 0)
             tries = tries * np.where(no_event, table.numbers("n_test")[cells, None], 1)
         if splits := Splits.of(experiment, cells):
-            if quantity.share_of_rows:
-                test_sd = np.sqrt(estimate.mean * (1 - estimate.mean) / splits.tested)
-            unknown = np.full(evaluator.shape, np.nan)
-            estimate = splits.widened(estimate, quantity, unknown if test_sd is None else test_sd)
+            estimate = splits.widened(estimate, quantity, folds, quantity.share_of_rows)
             tries, rows = np.fmin(tries, splits.rows), np.fmin(rows, splits.rows)
         evidence = Evidence(
             table,

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from mcengine.engine.arrays import Array, ratio
+from mcengine.engine.problem import FOLDS
 
 # Values that differ by less than this share of their size differ by rounding alone.
 _ROUNDING = 1e-14
@@ -68,6 +69,10 @@ class Estimate:
         return replace(self, se=se, floor=np.hypot(self.floor, floor), **skews)
 
     @classmethod
+    def absent(cls, shape: tuple[int, ...]) -> "Estimate":
+        return cls.of(np.full((*shape, 1), np.nan))
+
+    @classmethod
     def join(cls, parts: list["Estimate"]) -> "Estimate":
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
@@ -79,7 +84,10 @@ class Estimate:
             getattr(self, each.name)[index] = getattr(piece, each.name)
 
     def _quantile(self, tail: float) -> Array:
-        counts, position = np.unique(self.count, return_inverse=True)
+        """Student's. A floor is known only as well as a table's folds tell it."""
+        counts, position = np.unique(
+            np.where(self.floor > 0, np.minimum(self.count, FOLDS), self.count), return_inverse=True
+        )
         quantiles: Array = -stdtrit(np.maximum(counts - 1, 1), tail)
         return quantiles.take(position).reshape(self.count.shape)
 

@@ -9,8 +9,8 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.reports.analysis.real_tables import Splits, root_mean_square
-from mcengine.reports.analysis.stored import half_gaps_of, source_of, stored_values
+from mcengine.reports.analysis.real_tables import Splits
+from mcengine.reports.analysis.stored import folds_of, source_of, stored_values
 from mcengine.store.table import StoredTable
 
 # A method with fewer rows than this, where others have more, costs the others no repetition.
@@ -26,8 +26,9 @@ class Compared:
     # The cells in which the values are excess risks, and stand in for the risks.
     on_excess: Array
     cells: slice
-    # Of a real table: its splits, and the values' half gaps.
-    table: tuple[Splits, Array] | None = None
+    # Of a real table: its splits, and the values by (cell, method, fold, repetition).
+    splits: Splits | None = None
+    folds: Array | None = None
 
     def gaps(self, reference: Array, sign: int = 1, capped: bool = False) -> Estimate:
         """`sign` times each method's value less that of its cell's `reference` method.
@@ -41,11 +42,8 @@ class Compared:
             middle = np.maximum((~np.isnan(gaps)).sum(axis=2, keepdims=True) - 1, 0) // 2
             gaps = np.minimum(gaps, np.take_along_axis(np.sort(gaps), middle, axis=2))
         estimate = Estimate.of(gaps, unit=2)
-        if self.table is None:
-            return estimate
-        splits, half_gaps = self.table
-        test_sd = root_mean_square(half_gaps - half_gaps[place][:, None])
-        return splits.widened(estimate, self.quantity, test_sd)
+        folds = None if self.folds is None else Estimate.of(self.folds - self.folds[place][:, None])
+        return self.splits.widened(estimate, self.quantity, folds) if self.splits else estimate
 
 
 def on_shared_repetitions(values: Array) -> Array:
@@ -73,8 +71,8 @@ def compared_values(
     table, column, further = source_of(experiment, quantity)
     columns = [column] if metric else [column, "excess_risk"]
     for cells, stored in stored_values(experiment, tables[table], targets, columns, further):
-        if splits := Splits.of(experiment, cells):
-            half_gaps = half_gaps_of(experiment, tables["metrics"], targets, quantity, cells)
+        splits = Splits.of(experiment, cells)
+        folds = folds_of(experiment, tables["folds"], targets, quantity, cells)
         for group in map(list, groups):
             values = stored[column][:, group]
             on_excess = np.zeros(len(values), bool)
@@ -83,5 +81,5 @@ def compared_values(
                 absent = np.isnan(excess)
                 on_excess = (absent == np.isnan(values)).all(axis=(1, 2)) & ~absent.all(axis=(1, 2))
                 values = np.where(on_excess[:, None, None], excess, values)
-            of_table = (splits, half_gaps[:, group]) if splits else None
-            yield Compared(quantity, values, on_excess, cells, of_table)
+            own = None if folds is None else folds[:, group]
+            yield Compared(quantity, values, on_excess, cells, splits, own)

@@ -7,7 +7,7 @@ a function of the rows: the same on every backend, and after a crash.
 On a real table a cell also stops once nearly all of its error is the table's own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -18,7 +18,8 @@ from mcengine.grid.experiment import Experiment
 from mcengine.messages import plural
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
-from mcengine.reports.analysis.stored import stored_values
+from mcengine.reports.analysis.real_tables import Splits
+from mcengine.reports.analysis.stored import folds_of, stored_values
 from mcengine.store.table import StoredTable
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ def _at_floor(finding: Finding) -> Array:
     return np.asarray(flawless | (finding.estimate.floor > _NEAR_FLOOR * finding.estimate.se))
 
 
-def targets_of(experiment: Experiment, table: StoredTable, most_doublings: int = 64) -> Targets:
+def targets_of(
+    experiment: Experiment, tables: Mapping[str, StoredTable], most_doublings: int = 64
+) -> Targets:
     count = len(experiment.cells)
     at_floor = np.zeros(count, bool)
     targets = Targets(experiment.cell_repetitions, np.zeros(count, bool), at_floor)
@@ -58,17 +61,27 @@ def targets_of(experiment: Experiment, table: StoredTable, most_doublings: int =
         return targets
     metrics = ["risk", "excess_risk"] if experiment.measure == "risk" else ["separable"]
     limits = np.full(count, experiment.max_repetitions)
+    table, first = tables[experiment.measure], experiment.quantities[metrics[0]]
     for cells, values in stored_values(experiment, table, limits, [*metrics, "evaluated_by"]):
+        folds = folds_of(experiment, tables["folds"], limits, first, cells)
         size, growing = experiment.repetitions, np.ones(cells.stop - cells.start, bool)
         for _ in range(most_doublings if "evaluated_by" in values else 0):
             growing &= (np.isfinite(values[metrics[0]][..., :size]).sum(axis=2) == size).all(axis=1)
+            by_fold = None if folds is None else Estimate.of(folds[..., :size])
+            if by_fold and (splits := Splits.of(experiment, cells)):
+                growing &= (np.isnan(splits.rows) | (by_fold.count[..., 0] == size)).all(axis=1)
             evaluator = np.fmax.reduce(values["evaluated_by"][..., :size], axis=2)
             enough = stuck = np.zeros(evaluator.shape, bool)
             # The excess decides, or the risk where no Bayes rule is known.
             for metric in filter(values.__contains__, metrics):
                 estimate = Estimate.of(values[metric][..., :size])
                 finding = Finding.of(
-                    experiment.quantities[metric], estimate, experiment, cells, evaluator
+                    experiment.quantities[metric],
+                    estimate,
+                    experiment,
+                    cells,
+                    evaluator,
+                    folds=by_fold,
                 )
                 verdict = precise_enough(finding, experiment.precision)
                 enough = np.where(estimate.count > 0, verdict, enough)

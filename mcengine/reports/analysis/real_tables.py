@@ -2,26 +2,30 @@
 
 All splits share the same N rows, so more of them do not reduce it. Let a split train on n rows and
 test on t, with p = n/N. Let s² be the variance between splits, and T the variance that t fresh test
-rows would give to one split. Then the table adds the variance
+rows would give to one split. Let G be the variance of a mean over N rows of each row's loss, when
+that loss is averaged over the splits. Then the table adds the variance
 
-    (1 + 2p/3)·T·t/N + p·(s² − T)₊
+    min(3·G, (1 + 2p/3)·T·t/N) + p·(s² − T)₊
 
-The first term is the test rows': each of the N rows is tested in the end. A row that is hard to
-classify also misleads the rules of other rows, which gives a factor between 1, for a stable method,
-and 1 + p, for the nearest neighbour. The second term is the training rows', whose share of s²
-shrinks as N rows stand in for n. Without test rows it is the delete-d jackknife, s²·p/(1 − p).
+The first term is the test rows'. G is at most T·t/N, and far less where the rules or the added gaps
+vary between splits. A row that is hard to classify also misleads the rules of other rows, and the
+factors allow for that up to the nearest neighbour, which depends most on single rows. The second
+term is the training rows', whose share of s² shrinks as N rows stand in for n. Without test rows it
+is the delete-d jackknife, s²·p/(1 − p).
 
-Where T is unknown, all of s² is put down to the test rows. T·t/N is then Nadeau and Bengio's
-s²·(1 − p)/p, which is far too wide for a small p.
+G and T come from the values u of `Metric.by_fold`: summed over the folds, the mean of u² gives T,
+and the square of the mean of u gives G. Without those, T is R(1 − R)/t for a share R, and otherwise
+all of s² is put down to the test rows. That is Nadeau and Bengio's variance, and far wider.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import fdtri
+from scipy.special import chdtri
 
 from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.metrics.base import Quantity
+from mcengine.engine.problem import FOLDS
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.intervals import Estimate
 
@@ -43,23 +47,34 @@ class Splits:
         sizes = rows, table.numbers("n"), table.numbers("n_test")
         return cls(*(each[cells, None] for each in sizes))
 
-    def widened(self, estimate: Estimate, quantity: Quantity, test_sd: Array) -> Estimate:
-        """`test_sd` is √T, or NaN where it was not measured."""
+    def widened(
+        self, estimate: Estimate, quantity: Quantity, folds: Estimate | None, binomial: bool = False
+    ) -> Estimate:
+        """`folds` is that of the values u, and has a further axis for the fold.
+
+        `binomial` says that the values are shares of the test rows, and no differences.
+        """
         p, count = self.trained / self.rows, np.maximum(estimate.count, 2)
-        test_sd = test_sd if quantity.expects_test_set else np.zeros(count.shape)
-        scale = np.fmax(estimate.se, test_sd)
-        between, test = count * ratio(estimate.se, scale) ** 2, ratio(test_sd, scale) ** 2
-        of_test_rows = np.where(
-            np.isnan(test), between * (1 - p) / p, test * self.tested / self.rows
-        )
-        # s² and T are estimates, so only an excess beyond their noise counts.
-        excess = np.fmax(between - test * fdtri(count - 1, count, 0.975), 0)
-        variance = (1 + 2 * p / 3) * of_test_rows + np.where(test == 0, p / (1 - p), p) * excess
+        scale, test, lasting = estimate.se, np.full(count.shape, np.nan), np.array(np.nan)
+        if folds:
+            scale = np.fmax(scale, np.hypot(folds.mean, folds.se).max(axis=-1))
+            mean, noise = (
+                (ratio(each, scale[..., None]) ** 2).sum(axis=-1) * FOLDS / (FOLDS - 1)
+                for each in (folds.mean, folds.se)
+            )
+            # Where most repetitions have no u, such as for want of a class, the rest may mislead.
+            known = folds.count.min(axis=-1) > np.maximum(count / 2, 1)
+            test = np.where(known, mean + noise * (folds.count[..., 0] - 1), np.nan)
+            lasting = np.where(known, np.maximum(mean - noise, 0), np.nan)
+        between = count * ratio(estimate.se, scale) ** 2
+        if not quantity.expects_test_set:
+            test = np.zeros(count.shape)
+        elif binomial:
+            share_sd = np.sqrt(estimate.mean * (1 - estimate.mean) / self.tested)
+            test = np.where(np.isnan(test), ratio(share_sd, scale) ** 2, test)
+        most = np.where(np.isnan(test), between * (1 - p) / p, test * self.tested / self.rows)
+        # s² is an estimate, so only an excess beyond its noise counts.
+        excess = np.fmax(between - test * chdtri(count - 1, 0.025) / (count - 1), 0)
+        variance = np.fmin(3 * lasting, (1 + 2 * p / 3) * most)
+        variance += np.where(test == 0, p / (1 - p), p) * excess
         return estimate.with_floor(np.nan_to_num(scale * np.sqrt(variance)))
-
-
-def root_mean_square(half_gaps: Array) -> Array:
-    """√T, from the values of `Metric.half_gap` along the last axis."""
-    found = Estimate.of(half_gaps)
-    root: Array = np.hypot(found.mean, found.se * np.sqrt(np.maximum(found.count - 1, 0)))
-    return root

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcengine.engine.arrays import Array, slices
-from mcengine.engine.block import Job
+from mcengine.engine.block import FOLD_COLUMNS, Job
 from mcengine.engine.metrics.base import Metric, Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.store.schema import EVALUATORS
@@ -33,9 +33,14 @@ def stored_values(
     """
     labels = experiment.job_names(metric)
     width = _width(experiment, table, labels, targets)
-    for cells in slices(len(targets), len(labels) * width, _VALUES_AT_ONCE):
+    for cells in pieces_of(experiment, width):
         widest = min(width, int(targets[cells].max()))
         yield cells, _piece(experiment, table, labels, targets, columns, cells, widest)
+
+
+def pieces_of(experiment: Experiment, repetitions: int) -> Iterator[slice]:
+    depth = len(experiment.methods) * (len(FOLD_COLUMNS) if experiment.by_fold else 1)
+    return slices(len(experiment.cells), repetitions * depth, _VALUES_AT_ONCE)
 
 
 def _width(experiment: Experiment, table: StoredTable, labels: list[str], targets: Array) -> int:
@@ -76,13 +81,14 @@ def source_of(experiment: Experiment, quantity: Quantity) -> tuple[str, str, Met
     return experiment.measure, quantity.name, None
 
 
-def half_gaps_of(
+def folds_of(
     experiment: Experiment, table: StoredTable, targets: Array, quantity: Quantity, cells: slice
-) -> Array:
-    """Those of the risk or of a further metric, from the table of the further metrics."""
+) -> Array | None:
+    """Its values of `Metric.by_fold`, if it has any: (cell, method, fold, repetition)."""
     metric = source_of(experiment, quantity)[2]
-    if not metric and quantity.name != "risk":
-        return np.full((cells.stop - cells.start, len(experiment.methods), 1), np.nan)
-    labels = [Job(method, metric, half_gap=True).stored_name for method in experiment.methods]
+    if not experiment.by_fold or not (metric or quantity.name == "risk"):
+        return None
+    labels = [Job(method, metric, by_fold=True).stored_name for method in experiment.methods]
     width = _width(experiment, table, labels, targets[cells])
-    return _piece(experiment, table, labels, targets, ["value"], cells, width)["value"]
+    values = _piece(experiment, table, labels, targets, FOLD_COLUMNS, cells, width)
+    return np.stack([values.get(name, values["fold_0"]) for name in FOLD_COLUMNS], axis=2)

@@ -1,24 +1,23 @@
 """Everything that the rows of one experiment say, by cell and method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations, islice
 
 import numpy as np
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.metrics.base import Metric
+from mcengine.engine.metrics.base import Metric, Quantity
 from mcengine.grid.experiment import Experiment
-from mcengine.reports.analysis.choices import Choices, count_choices
 from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.pairs import Compared, compared_values, on_shared_repetitions
 from mcengine.reports.analysis.precision import Targets, targets_of
 from mcengine.reports.analysis.rare_events import doubts
-from mcengine.reports.analysis.real_tables import Splits, root_mean_square
-from mcengine.reports.analysis.stored import half_gaps_of, stored_values
+from mcengine.reports.analysis.rows import Choices, count_choices
+from mcengine.reports.analysis.stored import folds_of, pieces_of, stored_values
 from mcengine.store.schema import METRICS
 from mcengine.store.table import StoredTable
 
@@ -63,7 +62,7 @@ class Summary:
         """Also of a metric that no row has."""
         if metric in self.findings:
             return self.findings[metric]
-        nothing = Estimate.of(np.full((*self.evaluator.shape, 1), np.nan))
+        nothing = Estimate.absent(self.evaluator.shape)
         quantity = self.experiment.quantities[metric]
         return Finding.of(quantity, nothing, self.experiment, slice(None), self.evaluator)
 
@@ -77,10 +76,7 @@ class Summary:
         if metric == "excess_risk":
             return self.expected
         if metric == "risk" and (bayes := self.findings.get("bayes_risk")):
-            return (
-                np.where(bayes.certain & (bayes.estimate.count > 0), bayes.mean, np.nan)
-                + self.expected
-            )
+            return np.where(bayes.certain, bayes.mean + self.expected, np.nan)
         return np.broadcast_to(np.nan, self.evaluator.shape)
 
     def compared(self, metric: str | None, *groups: Sequence[int]) -> Iterator[Compared]:
@@ -141,7 +137,7 @@ class Summary:
 
     @property
     def rows_wanted(self) -> int:
-        kinds = sum(not job.half_gap for job in self.experiment.jobs)
+        kinds = sum(not job.by_fold for job in self.experiment.jobs)
         return int(self.targets.repetitions.sum()) * kinds
 
     @property
@@ -196,54 +192,51 @@ def paired(summary: Summary, pair: Sequence[int], metric: str | None) -> Differe
 
 
 def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary:
-    table, metrics = tables[experiment.measure], METRICS[experiment.measure]
-    targets = targets_of(experiment, table)
-    shape = (len(experiment.cells), len(experiment.stored_methods))
-    evaluator = np.full(shape, np.nan)
-    estimates: dict[str, Estimate] = {}
-    columns = [*metrics, "evaluated_by"]
-    for cells, values in stored_values(experiment, table, targets.repetitions, columns):
+    targets, measure = targets_of(experiment, tables), experiment.measure
+    estimates, evaluator = _estimates(experiment, tables[measure], targets, METRICS[measure])
+    failures, stored, ways = {}, {}, {}
+    for metric in experiment.metrics:
+        name, table = metric.title, tables["metrics"]
+        found, ways[name] = _estimates(experiment, table, targets, ["value"], metric)
+        if found["value"].count.any():
+            estimates[name] = found["value"]
+        failures[name] = _count(experiment, tables["failures"], targets, metric)
+        stored[name] = _count(experiment, table, targets, metric).sum(axis=0)
+    folds = partial(_by_fold, experiment, tables["folds"], targets)
+    findings = _findings(experiment, estimates, evaluator, ways, folds)
+    failed = _count(experiment, tables["failures"], targets, None)
+    return Summary(experiment, tables, targets, findings, evaluator, failed, failures, stored, ways)
+
+
+def _estimates(
+    experiment: Experiment,
+    table: StoredTable,
+    targets: Targets,
+    columns: Sequence[str],
+    metric: Metric | None = None,
+) -> tuple[dict[str, Estimate], Array]:
+    """Of the columns that some row has, and the least exact evaluator of each cell and method."""
+    evaluator = np.full((len(experiment.cells), len(experiment.methods)), np.nan)
+    estimates, read = dict[str, Estimate](), [*columns, "evaluated_by"]
+    for cells, values in stored_values(experiment, table, targets.repetitions, read, metric):
         if "evaluated_by" in values:
             evaluator[cells] = np.fmax.reduce(values.pop("evaluated_by"), axis=2)
         for column, each in values.items():
             if column not in estimates:
-                estimates[column] = Estimate.of(np.full((*shape, 1), np.nan))
+                estimates[column] = Estimate.absent(evaluator.shape)
             estimates[column][cells] = Estimate.of(each)
-    failures, stored, ways, test_sds = {}, {}, {}, {}
-    for metric in experiment.metrics:
-        measured = _measured(experiment, tables["metrics"], targets, metric)
-        estimate, ways[metric.title], test_sds[metric.title] = measured
-        if estimate.count.any():
-            estimates[metric.title] = estimate
-        failures[metric.title] = _count(experiment, tables["failures"], targets, metric)
-        stored[metric.title] = _count(experiment, tables["metrics"], targets, metric).sum(axis=0)
-    return Summary(
-        experiment,
-        tables,
-        targets,
-        _findings(experiment, estimates, evaluator, ways, test_sds),
-        evaluator,
-        _count(experiment, tables["failures"], targets, None),
-        failures,
-        stored,
-        ways,
-    )
+    return estimates, evaluator
 
 
-def _measured(
-    experiment: Experiment, table: StoredTable, targets: Targets, metric: Metric
-) -> tuple[Estimate, Array, Array]:
-    """A further metric's estimate, its least exact evaluator, and on a real table its `test_sd`."""
-    pieces, evaluator = [], np.full((len(experiment.cells), len(experiment.methods)), np.nan)
-    columns, test_sd = ["value", "evaluated_by"], evaluator.copy()
-    for cells, values in stored_values(experiment, table, targets.repetitions, columns, metric):
-        pieces.append(Estimate.of(values["value"]))
-        if "evaluated_by" in values:
-            evaluator[cells] = np.fmax.reduce(values["evaluated_by"], axis=2)
-        if Splits.of(experiment, cells):
-            half_gaps = half_gaps_of(experiment, table, targets.repetitions, metric, cells)
-            test_sd[cells] = root_mean_square(half_gaps)
-    return Estimate.join(pieces), evaluator, test_sd
+def _by_fold(
+    experiment: Experiment, table: StoredTable, targets: Targets, quantity: Quantity
+) -> Estimate | None:
+    counts, pieces = targets.repetitions, []
+    for cells in pieces_of(experiment, int(counts.max())):
+        if (folds := folds_of(experiment, table, counts, quantity, cells)) is None:
+            return None
+        pieces.append(Estimate.of(folds))
+    return Estimate.join(pieces)
 
 
 def _count(
@@ -262,7 +255,7 @@ def _findings(
     estimates: dict[str, Estimate],
     evaluator: Array,
     of_metrics: dict[str, Array],
-    test_sds: dict[str, Array],
+    folds: Callable[[Quantity], Estimate | None],
 ) -> dict[str, Finding]:
     doubtful, everywhere = doubts(experiment, estimates, evaluator, of_metrics), slice(None)
     findings = {
@@ -273,7 +266,7 @@ def _findings(
             everywhere,
             of_metrics.get(name, evaluator),
             doubtful.get(name),
-            test_sds.get(name),
+            folds(quantity),
         )
         for name, quantity in experiment.quantities.items()
         if name in estimates

@@ -209,7 +209,7 @@ def _as_it_was(catalog: _Catalog, experiment: Experiment, patterns: Axis) -> Exp
         experiment,
         cells=cells,
         methods=methods,
-        half_gaps=False,
+        by_fold=False,
         claims=[_with_bounds(each, cells, methods, catalog.copies) for each in experiment.claims],
         given_labels=catalog.labels | experiment.given_labels,
     )

@@ -40,7 +40,7 @@ _PLAIN = (
     "precision",
     "max_repetitions",
     "file_names",
-    "half_gaps",
+    "by_fold",
 )
 
 

@@ -39,7 +39,7 @@ def to_precision(experiment: Experiment, stored: Stored) -> Iterator[Round]:
 
     asked = 0
     for doublings in count():
-        repetitions = targets_of(experiment, stored()[experiment.measure], doublings).repetitions
+        repetitions = targets_of(experiment, stored(), doublings).repetitions
         if repetitions.sum() == asked:
             return
         asked = int(repetitions.sum())

@@ -5,7 +5,7 @@ import pytest
 from mcengine.engine.metrics.columns import Risk, Selected
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.precision import precision_notices
-from mcengine.reports.analysis.real_tables import Splits, root_mean_square
+from mcengine.reports.analysis.real_tables import Splits
 from tests.support.runs import run_here, write_grid
 
 METRICS = """
@@ -18,39 +18,35 @@ def errors(scores, y):
 
 @plugin.metric
 def picky(y):
-    assert len(y) > 150
+    assert len(y) == 270
     return np.mean(y)
 """
 
 
-def split_tables(rows, n, tables=400, splits=30):
-    """Two equally good thresholds, each on its own feature: the gaps in risk, and the half gaps."""
+def split_tables(n, eta, rows=400, tables=300, splits=30):
+    """Two equally good thresholds, each on its own feature: the gaps in risk, and those by fold."""
     rng = np.random.default_rng(n)
     y = rng.choice([-1, 1], (tables, rows))
     x = rng.standard_normal((2, tables, rows)) + 0.8 * y
-    gaps, half_gaps = np.zeros((2, tables, splits))
+    gaps, folds = np.zeros((tables, splits)), np.zeros((tables, 20, splits))
     for split in range(splits):
         train, test = np.split(rng.permutation(rows), [n])
-        cut = x[..., train].mean(axis=2, keepdims=True)
-        wrong = (x[..., test] - cut) * y[:, test] < 0
+        seen = x[..., test] * (rng.random((2, tables, len(test))) > eta)
+        wrong = (seen - x[..., train].mean(axis=2, keepdims=True)) * y[:, test] < 0
         gap = 1.0 * wrong[0] - wrong[1]
         gaps[:, split] = gap.mean(axis=1)
-        half_gaps[:, split] = (gap[:, ::2] - gap[:, 1::2]).mean(axis=1) / 2
-    return gaps, half_gaps
+        folds[..., split] = (gap - gaps[:, [split]]) @ np.eye(20)[test % 20] / (len(test) - 1)
+    return Estimate.of(gaps), Estimate.of(folds)
 
 
-@pytest.mark.parametrize("n", [20, 200, 320])
-def test_the_error_is_close_to_the_spread_between_tables(n):
-    gaps, half_gaps = split_tables(400, n)
-    splits, plain = Splits(*np.array([400, n, 400 - n])), Estimate.of(gaps)
-    estimate = splits.widened(plain, Risk(), root_mean_square(half_gaps))
-    covered, by_splits_alone = (
-        np.mean((a < 0) & (b > 0)) for a, b in map(Estimate.hall, (estimate, plain))
-    )
-    assert by_splits_alone < 0.6 and covered > 0.93
-    assert np.median(estimate.se) < 1.4 * plain.mean.std()
-    without_half_gaps = splits.widened(plain, Risk(), np.full(400, np.nan))
-    assert np.median(without_half_gaps.se) > 0.9 * plain.mean.std()
+@pytest.mark.parametrize(("n", "eta"), [(20, 0), (200, 0.6), (320, 0)])
+def test_the_error_is_close_to_the_spread_between_tables(n, eta):
+    plain, folds = split_tables(n, eta)
+    splits = Splits(*np.array([400, n, 400 - n]))
+    sharp, blunt = (splits.widened(plain, Risk(), each) for each in (folds, None))
+    covered = [np.mean((a < 0) & (b > 0)) for a, b in map(Estimate.hall, (plain, sharp, blunt))]
+    assert covered[0] < 0.7 and min(covered[1:]) > 0.93
+    assert np.median(sharp.se) < 1.6 * plain.mean.std()
 
 
 @pytest.mark.parametrize("n", [10, 90])
@@ -59,7 +55,7 @@ def test_a_mean_of_the_training_rows_gets_the_textbook_error(n):
     column = rng.standard_normal(100)
     means = rng.permuted(np.tile(column, (5000, 1)), axis=1)[:, :n].mean(axis=1)
     splits = Splits(*np.array([100, n, 100 - n]))
-    floor = splits.widened(Estimate.of(means), Selected(), np.array(np.nan)).floor
+    floor = splits.widened(Estimate.of(means), Selected(), None).floor
     assert floor == pytest.approx(column.std(ddof=1) / 10, rel=0.04)
 
 
@@ -81,8 +77,8 @@ def test_a_study_speaks_of_all_the_rows_of_its_table(tmp_path, grid):
     lines = study.summary().query("method == 'lda'").set_index("metric")
     risk = lines["mean"].risk
     binomial = np.sqrt(risk * (1 - risk) / 300)
-    assert binomial < lines.se.risk < 1.4 * binomial
-    assert 0.75 * binomial < lines.se.errors / 270 < 1.5 * binomial
+    assert 0.6 * binomial < lines.se.risk < 1.4 * binomial
+    assert lines.se.errors / 270 == pytest.approx(lines.se.risk)
     assert 0.6 < lines.se.picky * np.sqrt(300) < 1.4
     (gap,) = study.compare("majority", "lda").itertuples()
     assert 0.7 * binomial < gap.se < 2.2 * binomial

@@ -15,11 +15,16 @@ from tests.support.runs import ROOT, run_here, write_grid
 CELL = {"d": 5, "n": 200, "eta": 0.3, "separation": 3, "repetitions": 20}
 ESTIMATED = {"name": "lda", "covariance_estimate": "estimated", "label": "estimated"}
 HALF = """
+import numpy as np
 from mcengine.estimators import PatternLDA
 
 class Half(PatternLDA):
     def fit(self, X, y):
         return super().fit(X[::2], y[::2])
+
+    def decision_function(self, X):
+        # A slight bend, which only a test set can score.
+        return super().decision_function(X) + 0.001 * np.sin(np.nansum(X, axis=1))
 """
 
 
@@ -41,6 +46,12 @@ def test_equally_good_methods_are_rarely_parted(methods):
     assert judged(equally_good(methods)).beaten.any(axis=1).mean() <= 0.05
 
 
+def test_a_skewed_method_does_not_win_by_missing_its_bad_cases():
+    noise = np.random.default_rng(0).standard_normal((3000, 12, 10))
+    values = np.where(np.arange(12)[:, None] < 6, noise**2, 1 + noise / 2)
+    assert judged(values).beaten.any(axis=1).mean() <= 0.05
+
+
 def test_without_the_correction_they_often_are(monkeypatch):
     monkeypatch.setattr(standings, "FALSE_DEFEATS", 0.025 * 10 * 9)
     assert judged(equally_good(10)).beaten.any(axis=1).mean() > 0.3
@@ -50,7 +61,7 @@ def test_without_the_correction_they_often_are(monkeypatch):
 def test_on_symmetric_differences_it_is_the_paired_t_test(sign):
     rng = np.random.default_rng(1)
     noise = rng.standard_normal((300, 4, 10))
-    values = 5 + np.concatenate([noise, -noise], axis=2) + rng.random((300, 4, 1)) * 2
+    values = np.concatenate([noise, -noise], axis=2) + rng.uniform(-1, 1, (300, 4, 1))
     found = judged(values, sign)
     losses = sign * values
     np.testing.assert_array_equal(found.rank, stats.rankdata(losses.mean(axis=2), axis=1))
@@ -65,7 +76,7 @@ def test_rounding_luck_and_absent_rows_beat_nobody():
     risk = np.random.default_rng(2).uniform(0.1, 0.2, 50)
     twins = judged(np.array([[risk, risk * (1 + 1e-12), risk, np.full(50, np.nan)]]))
     assert twins.rank.tolist() == [[1, 3, 1, 0]] and not twins.beaten.any()
-    counts = np.array([[[0.25] * 8, [0.5] * 8]])
+    counts = np.array([[[0.25] * 10, [0.5] * 10]])
     assert not judged(counts[..., :3]).beaten.any()
     assert judged(counts).beaten.tolist() == [[False, True]]
 
