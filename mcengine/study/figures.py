@@ -60,18 +60,6 @@ def _plot_of(experiment: Experiment, asked: Mapping[str, Any]) -> Plot:
     return replace(inherited, **{role: asdict(own)[role] for role in given})
 
 
-def _refuse_flat_x(experiment: Experiment, plot: Plot, selection: Selection) -> None:
-    if plot.formula:
-        values = evaluated(experiment, plot.formula)[np.ix_(selection.cells, selection.methods)]
-        values = values[np.isfinite(values)]
-        flat = np.allclose(values, values[:1], rtol=1e-12, atol=0)
-    else:
-        along = dimension(experiment, str(plot.x))
-        flat = plot.x != "method" and len(along.taken(selection.along(along))) < 2
-    if flat:
-        raise UsageError(f"{plot.x} has only one value here, so it cannot be the x axis.")
-
-
 def _axes(ax: Any, width: Any) -> list[Axes]:
     given = [] if ax is None else np.asarray(ax, object).ravel().tolist()
     if ax is not None and not (given and all(isinstance(each, Axes) for each in given)):
@@ -94,8 +82,6 @@ def line_figure(
 ) -> Figure:
     experiment, axes = summary.experiment, _axes(ax, width)
     plot, inches = _plot_of(experiment, roles), _inches(width)
-    if roles["x"]:
-        _refuse_flat_x(experiment, plot, selection)
     if len(axes) == 1 and not roles["facet"]:
         plot = replace(plot, facet=())
     if y is None:
@@ -105,6 +91,9 @@ def line_figure(
     drawing = next(drawings(summary, checks, metric, plot, selection, len(axes) == 1), None)
     if drawing is None:
         raise UsageError(f"No row chosen from {experiment.name} has {metric}.")
+    layout = drawing.source.layout
+    if roles["x"] and not layout.abscissa and plot.x not in ("method", layout.x):
+        raise UsageError(f"{plot.x} has only one value here, so it cannot be the x axis.")
     if not axes:
         with house_style():
             return drawing.picture(inches).figure

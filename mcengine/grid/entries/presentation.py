@@ -106,10 +106,6 @@ class Plot:
     curves: tuple[str, ...] | None = None
 
     @property
-    def formula(self) -> Expression | None:
-        return Expression(self.x, ALIASES) if self.x and is_formula(self.x) else None
-
-    @property
     def placed(self) -> list[str]:
         return [key for key in (self.x, self.color, *self.facet) if key and not is_formula(key)]
 
@@ -173,7 +169,8 @@ def read_plot(
 def plot_problems(plot: Plot, keys: Collection[str], metrics: Collection[str]) -> list[str]:
     """`keys` and `metrics` are those of one experiment."""
     # These three may follow from other keys.
-    read = set(plot.formula.names if plot.formula else ()) - {"s", "snr", "separation"}
+    names = Expression(plot.x, ALIASES).names if plot.x and is_formula(plot.x) else ()
+    read = set(names) - {"s", "snr", "separation"}
     problems = [
         f"plot uses {key}, which this experiment does not set"
         for key in (*plot.placed, *sorted(read))

@@ -1,6 +1,5 @@
 """Choosing what goes where in an experiment's figures, from the keys that vary."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.errors import UsageError
-from mcengine.grid.entries.presentation import Plot
+from mcengine.grid.entries.presentation import Plot, is_formula
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.expressions import Expression
 from mcengine.reports.view.dimensions import (
@@ -23,7 +22,8 @@ from mcengine.reports.view.dimensions import (
     swept_options,
     thinned,
 )
-from mcengine.reports.view.wording import axis_title, symbol
+from mcengine.reports.view.filters import read_formula
+from mcengine.reports.view.wording import AXIS_TITLES, symbol
 
 _X_PREFERENCE = ("n", "d", "eta", "snr", "separation", "s")
 _MOST = {"color": 12, "column": 4, "row": 5, "x": 200}
@@ -32,6 +32,36 @@ _MOST_PAGES = 6
 MOST_WRAPPED = 12
 # Matplotlib overflows on an axis that reaches much further.
 LARGEST_DRAWN = 1e300
+
+
+@dataclass(frozen=True)
+class Abscissa:
+    """An x axis that shows a formula. Lines still run along a key, but through these values."""
+
+    formula: Expression
+    # By (cell, method).
+    values: Array
+    # The keys that a search has varied at once. If there are any, the cells lie on no lines.
+    scattered: list[str]
+
+    @classmethod
+    def of(cls, experiment: Experiment, x: str | None, selection: Selection) -> "Abscissa | None":
+        """A derived or scattered key counts as a formula. None if it does not vary here."""
+        cells = experiment.cells
+        many = (key for key in cells.axes if len(np.unique(cells.codes[key])) > _MOST["color"])
+        scattered = [] if experiment.searched is None else sorted(many, key=_preference)
+        scattered = scattered if len(scattered) > 1 else []
+        x = x or next(iter(scattered), None)
+        if not x or not (is_formula(x) or x in scattered or any(formulas_of(experiment, x))):
+            return None
+        try:
+            values = evaluated(experiment, formula := read_formula(x))
+        except UsageError:
+            return None  # a top-level `plot` may use a key that is not set here
+        values = np.where(np.abs(values) < LARGEST_DRAWN, values, np.nan)
+        chosen = values[np.ix_(selection.cells, selection.methods)]
+        low, high = np.fmin.reduce(chosen, None), np.fmax.reduce(chosen, None)
+        return cls(formula, values, scattered) if high - low > 1e-12 * abs(high) else None
 
 
 @dataclass(frozen=True)
@@ -47,67 +77,42 @@ class Layout:
     shown: dict[str, list[Any]]
     omissions: list[str]
     dimensions: Dimensions
-    # With a formula, lines still run along the key `x`, but through its values by (cell, method).
-    formula: Expression | None
-    abscissa: Array | None
-    # The cells lie on no lines, so each gets a mark of its own.
-    cloud: bool
+    abscissa: Abscissa | None
 
     @property
     def x_symbol(self) -> str:
-        return formula_text(self.formula) if self.formula else symbol(self.x)
+        return formula_text(self.abscissa.formula) if self.abscissa else symbol(self.x)
 
     @property
     def x_title(self) -> str:
-        if self.formula and not self.formula.text.isidentifier():
-            return self.x_symbol
-        return axis_title(self.formula.names[0] if self.formula else self.x)
+        return AXIS_TITLES.get(
+            self.abscissa.formula.text if self.abscissa else self.x, self.x_symbol
+        )
+
+
+def _preference(key: str) -> int:
+    return _X_PREFERENCE.index(key) if key in _X_PREFERENCE else len(_X_PREFERENCE)
 
 
 def axis_rank(key: str, values: list[Any]) -> tuple[bool, int, int]:
     """Numbers make the best axis, and among them the key with most values."""
-    preference = _X_PREFERENCE.index(key) if key in _X_PREFERENCE else len(_X_PREFERENCE)
-    return not any(map(is_number, values)), -len(values), preference
-
-
-def _scattered_keys(experiment: Experiment) -> list[str]:
-    """The keys that a search has varied at once, if there are several."""
-    cells = experiment.cells
-    keys = [key for key in cells.axes if len(np.unique(cells.codes[key])) > _MOST["color"]]
-    keys.sort(key=lambda key: axis_rank(key, [0]))
-    return keys if experiment.searched is not None and len(keys) > 1 else []
-
-
-def _formula(
-    experiment: Experiment, plot: Plot, selection: Selection
-) -> tuple[Expression | None, Array | None]:
-    """That of the x axis with its values, if it varies here. A derived or scattered key is one."""
-    derived = any(formulas_of(experiment, str(plot.x))) or plot.x in _scattered_keys(experiment)
-    if formula := Expression(str(plot.x)) if derived else plot.formula:
-        with suppress(UsageError):  # a top-level `plot` may use a key that is not set here
-            values = evaluated(experiment, formula)
-            values = np.where(np.abs(values) < LARGEST_DRAWN, values, np.nan)
-            chosen = values[np.ix_(selection.cells, selection.methods)]
-            low, high = np.fmin.reduce(chosen, None), np.fmax.reduce(chosen, None)
-            if high - low > 1e-12 * abs(high):
-                return formula, values
-    return None, None
+    return not any(map(is_number, values)), -len(values), _preference(key)
 
 
 def choose_layout(
     experiment: Experiment, plot: Plot, selection: Selection, one_panel: bool = False
 ) -> Layout:
-    if (scattered := _scattered_keys(experiment)) and not plot.x:
-        plot = replace(plot, x=scattered[0])
-    formula, abscissa = _formula(experiment, plot, selection)
-    plot = replace(plot, x=None) if formula else plot
-    read = sources_of(experiment, formula.names if formula else ())
+    read, scattered, omissions = list[str](), list[str](), list[str]()
+    if abscissa := Abscissa.of(experiment, plot.x, selection):
+        plot, scattered = replace(plot, x=None), abscissa.scattered
+        read = sources_of(experiment, abscissa.formula.names)
+        if np.isnan(abscissa.values[np.ix_(selection.cells, selection.methods)]).any():
+            omissions.append("only the points that have a value on the horizontal axis")
     options = [key for key in read if key not in experiment.cells.values]
     options += [] if "method" in plot.placed else swept_options(experiment)
     dimensions = Dimensions(experiment, [*plot.placed, *options])
     values = dimensions.taken(selection)
-    free = [key for key in values if len([each for each in values[key] if each is not None]) > 1]
-    free = [key for key in free if key not in scattered]
+    free = [key for key in values if len(set(values[key]) - {None}) > 1 and key not in scattered]
     free += [key for key in plot.placed if key not in free and len(values.get(key, ())) > 1]
 
     def wish(key: str | None) -> str | None:
@@ -142,7 +147,7 @@ def choose_layout(
     column = column or pick(facets if fits else facets[::-1])
     row = row or pick([key for key in facets if key in free])
 
-    shown, omissions = {"method": values["method"]}, []
+    shown = {"method": values["method"]}
     for role, key in (("x", x), ("color", color), ("column", column), ("row", row)):
         if key and key != "method":
             kept = [value for value in values[key] if value is not None or role == "color"]
@@ -150,13 +155,5 @@ def choose_layout(
             shown[key] = thinned(kept, most)
             if len(kept) > most:
                 omissions.append(f"{most} of the {len(kept):,} values of {symbol(key)}")
-    if (
-        abscissa is not None
-        and np.isnan(abscissa[np.ix_(selection.cells, selection.methods)]).any()
-    ):
-        omissions.append("only the points that have a value on the horizontal axis")
     pages = dimensions.choices(free, selection, _MOST_PAGES)
-    cloud = bool(scattered and formula)
-    return Layout(
-        x, color, column, row, pages, shown, omissions, dimensions, formula, abscissa, cloud
-    )
+    return Layout(x, color, column, row, pages, shown, omissions, dimensions, abscissa)

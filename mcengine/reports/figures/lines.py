@@ -17,11 +17,10 @@ from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures import canvas, captions
 from mcengine.reports.figures.canvas import Picture
-from mcengine.reports.figures.curves import DOTTED, Curve
 from mcengine.reports.figures.layout import choose_layout
 from mcengine.reports.figures.scales import scale_x, scale_y
-from mcengine.reports.figures.series import Line, Panel, Source
-from mcengine.reports.figures.styles import Look, looks, method_looks
+from mcengine.reports.figures.series import Curve, Line, Panel, Source
+from mcengine.reports.figures.styles import DOTTED, Look, looks, method_looks
 from mcengine.reports.view.dimensions import Selection, is_number
 from mcengine.reports.view.oracles import MARK, Oracles
 from mcengine.reports.view.wording import (
@@ -154,7 +153,7 @@ class Drawing:
     def _scale(self, axes: Axes) -> float:
         """Returns the height at which 0 is drawn, as `scale_y` does."""
         layout = self.source.layout
-        if layout.formula:
+        if layout.abscissa:
             scale_x(axes, "", np.unique(np.concatenate([each.x for each in self._lines])).tolist())
         elif self.source.numeric_x:
             scale_x(axes, layout.x, self.source.shown(layout.x))

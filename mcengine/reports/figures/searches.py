@@ -10,9 +10,8 @@ from mcengine.engine.component import option_text
 from mcengine.grid.answers import Answer
 from mcengine.reports.figures import canvas
 from mcengine.reports.figures.canvas import Canvas, Picture
-from mcengine.reports.figures.curves import DASHED
 from mcengine.reports.figures.layout import LARGEST_DRAWN, MOST_WRAPPED
-from mcengine.reports.figures.styles import COLORS
+from mcengine.reports.figures.styles import COLORS, DASHED
 from mcengine.reports.view.dimensions import thinned
 from mcengine.reports.view.wording import axis_title, symbol
 

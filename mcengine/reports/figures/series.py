@@ -1,7 +1,7 @@
 """The numbers that a figure draws: for each panel, its lines with their theory's curves."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,24 @@ from mcengine.engine.arrays import Array
 from mcengine.grid.entries.presentation import Plot
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
-from mcengine.reports.figures.curves import Curve, reference_curves
 from mcengine.reports.figures.layout import LARGEST_DRAWN, Layout
+from mcengine.reports.figures.styles import (
+    DASH_DOT,
+    DASHED,
+    DOTTED,
+    SHORT_DASHED,
+    Dashes,
+    claim_dashes,
+)
 from mcengine.reports.view.dimensions import Selection, is_number
 from mcengine.reports.view.wording import setting
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    style: Dashes
+    y: Array
 
 
 @dataclass(frozen=True)
@@ -49,12 +63,12 @@ class Source:
 
     @property
     def numeric_x(self) -> bool:
-        return bool(self.layout.formula) or all(map(is_number, self.shown(self.layout.x)))
+        return bool(self.layout.abscissa) or all(map(is_number, self.shown(self.layout.x)))
 
     @property
     def joined(self) -> bool:
         """Whether lines join the points."""
-        return self.numeric_x and not self.layout.cloud
+        return self.numeric_x and not (self.layout.abscissa and self.layout.abscissa.scattered)
 
     @cached_property
     def unit(self) -> float:
@@ -92,10 +106,10 @@ class Source:
         x = np.flatnonzero(found >= 0)
         rows = selection.cells[:1].repeat(len(x)) if along.of_methods else found[x]
         methods = found[x] if along.of_methods else selection.methods[:1].repeat(len(x))
-        if self.layout.cloud:
-            rows, methods = selection.cells, selection.methods[:1].repeat(len(selection.cells))
-        if self.layout.abscissa is not None:
-            x = self.layout.abscissa[rows, methods]
+        if abscissa := self.layout.abscissa:
+            if abscissa.scattered:
+                rows, methods = selection.cells, selection.methods[:1].repeat(len(selection.cells))
+            x = abscissa.values[rows, methods]
             order = np.argsort(x, kind="stable")[: np.isfinite(x).sum()]
             x, rows, methods = x[order], rows[order], methods[order]
         else:
@@ -105,10 +119,31 @@ class Source:
             return None
         curves: dict[str, Curve] = {}
         for method in np.unique(methods):
-            wanted = self.summary, self.checks, self.metric, self.plot.curves
-            for curve in reference_curves(*wanted, method, rows):
+            for curve in self._curves(method, rows):
                 before = curves[curve.label].y if curve.label in curves else np.nan
                 y = np.where(methods == method, self._heights(curve.y), before)
                 curves[curve.label] = Curve(curve.label, curve.style, y)
         mean, low, high = map(self._heights, (finding.mean, *finding.interval()))
         return Line(series, x, mean, low, high, finding.heavy_tail, list(curves.values()))
+
+    def _curves(self, method: int, rows: Array) -> Iterator[Curve]:
+        """The plot names kinds of curves, and the claims whose bounds it wants alone."""
+        exact, wanted = self.summary.expected_of(self.metric)[rows, method], self.plot.curves
+        if wanted is None:
+            wanted = ("bound", "limit", "expected" if np.isfinite(exact).any() else "prediction")
+        if with_exact := "expected" in wanted and np.isfinite(exact).any():
+            yield Curve("exact mean", DOTTED, exact)
+        for check in self.checks:
+            claim, applies = check.claim, np.isfinite(check.bound[rows])
+            about_it = claim.about_the_model or check.method == method
+            if check.metric != self.metric or not about_it or not applies.any():
+                continue
+            if claim.name in wanted or ("limit" if claim.side == "limit" else "bound") in wanted:
+                style = claim_dashes(claim, self.summary.experiment.claims)
+                yield Curve(claim.curve_label, style, check.bound[rows])
+            if "rate" in wanted and (rate := claim.rate(self.summary.experiment.cells, rows)):
+                values = np.where(applies, rate.values / 10, np.nan)
+                yield Curve(f"{rate.label} / 10", DASH_DOT if "bound" in wanted else DASHED, values)
+            for each in check.references(rows):
+                if each.kind in wanted and np.isfinite(each.values).any():
+                    yield Curve(each.label, SHORT_DASHED if with_exact else DOTTED, each.values)

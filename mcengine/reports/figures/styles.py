@@ -7,6 +7,14 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 
+from mcengine.engine.claims.base import Claim
+
+Dashes = tuple[int, tuple[float, ...]]
+DASHED, SHORT_DASHED = (0, (5, 2.5)), (0, (2, 1))
+DOTTED, DASH_DOT = (0, (1, 1.6)), (0, (6, 1.6, 1, 1.6))
+_DASHES: dict[str, Dashes] = {"dashed": DASHED, "dotted": DOTTED, "dash_dot": DASH_DOT}
+_USER_DASHES = ((0, (10, 3)), (0, (3, 1.5)), (0, (8, 1.6, 1, 1.6, 1, 1.6)), (0, (2, 4)))
+
 # Six of Okabe and Ito's colours and six of Paul Tol's, which both chose for colour-blind readers.
 COLORS = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
@@ -42,6 +50,14 @@ def looks(count: int, ordered: bool = False) -> list[Look]:
         colors = mpl.colormaps["viridis"](np.linspace(0, 0.85, count))
         return [Look(tuple(color), number) for number, color in enumerate(colors)]
     return [_distinct(number) for number in range(count)]
+
+
+def claim_dashes(claim: Claim, claims: Sequence[Claim]) -> Dashes:
+    """Users' claims take turns, so that they differ from each other and from a built-in bound."""
+    if not claim.user_code:
+        return _DASHES[claim.dashes]
+    names = [each.name for each in claims if each.user_code]
+    return _USER_DASHES[names.index(claim.name) % len(_USER_DASHES)]
 
 
 def method_looks(names: Sequence[str]) -> dict[str, Look]:

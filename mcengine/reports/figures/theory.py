@@ -13,8 +13,7 @@ from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures import canvas
 from mcengine.reports.figures.canvas import Picture
-from mcengine.reports.figures.curves import DASHED
-from mcengine.reports.figures.styles import COLORS
+from mcengine.reports.figures.styles import COLORS, DASHED
 from mcengine.reports.view.wording import AXIS_TITLES, describe_cell, number
 
 

@@ -12,7 +12,7 @@ from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures.searches import search_figures
-from mcengine.reports.page import comparisons, model_summaries, sections
+from mcengine.reports.page import comparisons, sections
 from mcengine.reports.page.pictures import Mapper, PageFigure, numbered, pictures, save_figures
 from mcengine.reports.page.prose import settings_line
 from mcengine.reports.tables.formats import to_html
@@ -85,11 +85,13 @@ def _chapter(
     outcome: Winners | None,
 ) -> dict[str, Any]:
     experiment = summary.experiment
-    notes = [*sections.notes(summary), *model_summaries.notes(experiment)]
+    models = [each.summary for each in dict.fromkeys(x.model for x in experiment.cells.products)]
+    notes = [*sections.notes(summary), *dict.fromkeys(note for x in models for note in x.notes)]
     if experiment.plot.y and not summary.plotted:
         notes.append(f"No row here has {experiment.plot.y}, which plot asks for.")
     tables = [comparisons.scoreboard(outcome), comparisons.ranking(outcome)] if outcome else []
-    tables += [*model_summaries.tables(experiment), *sections.tables(summary, checks)]
+    tables += [table for each in models for table in sections.model_tables(each)]
+    tables += sections.tables(summary, checks)
     return {
         "name": experiment.name,
         "anchor": anchor,

@@ -117,8 +117,11 @@ def methods_paragraph(summaries: Sequence[Summary], runs: Sequence[Run]) -> str:
         )
     sentences.append(
         "Intervals are 95% Monte Carlo intervals with Hall’s correction for skewness. A claim is "
-        "called violated only at a family-wise error rate of 5% over all checks (Bonferroni)."
+        "judged by the exact mean where a formula gives it. Elsewhere it is called violated only "
+        "at a family-wise error rate of 5% over all checks (Bonferroni)."
     )
+    if any(product.model.extent for each in experiments for product in each.products):
+        sentences.append("On a real table, intervals include the chance in which rows it holds.")
     versions: dict[str, list[str]] = {}
     for run in runs:
         for name, version in (run["versions"] | run.get("libraries", {})).items():

@@ -8,6 +8,7 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.component import option_text
+from mcengine.engine.models.base import ModelSummary
 from mcengine.grid.experiment import MOST_EXACT_MEANS
 from mcengine.messages import plural
 from mcengine.reports.analysis import rates
@@ -139,6 +140,13 @@ def tables(summary: Summary, checks: Sequence[Check]) -> list[PageTable]:
         _means(summary, checks),
     ]
     return [_without_blank_columns(table) for table in found if table.rows]
+
+
+def model_tables(model: ModelSummary) -> Iterator[PageTable]:
+    """What a model says of itself, such as the size and the gaps of a table. The first is open."""
+    for index, each in enumerate(model.listings):
+        columns, rows = list(each.columns), list(map(list, each.rows))
+        yield PageTable(each.title, columns, rows, each.total, each.remark, opened=index == 0)
 
 
 def _without_blank_columns(table: PageTable) -> PageTable:
