@@ -172,7 +172,7 @@ class _PooledLaw(_BlindLaw):
             sizes = np.append(sizes[picks] / (count * chances[picks]), sizes[gapped:])
         for part in slices(len(rows), d, MASK_CHUNK_ENTRIES):
             patterns = self.weighted(masks := pool[rows[part]], sizes[part] / size)
-            patterns.drawn, patterns.pool = drawn & ~masks.all(axis=1), size
+            patterns.drawn, patterns.pool = np.logical_and(drawn, ~masks.all(axis=1)), size
             yield patterns
 
 

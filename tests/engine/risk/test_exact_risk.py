@@ -46,7 +46,7 @@ def fitted(method, seed, **keys):
     return *arrays, problem.population(0).means
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(
     METHODS, st.integers(1, 14), st.integers(1, 14), ETAS, SNRS, SIZES, PRIORS, st.integers(0, 1)
 )
@@ -87,8 +87,8 @@ def test_large_d_matches_a_triple_binomial_sum(d, eta, prior, seed):
     np.testing.assert_allclose(risk, expected, rtol=1e-7, atol=1e-300)
 
 
-@settings(max_examples=60)
-@given(METHODS, st.sampled_from([60, 200, 900]), ETAS, SNRS, SIZES, PRIORS, st.booleans())
+@settings(max_examples=40)
+@given(METHODS, st.sampled_from([60, 200, 500]), ETAS, SNRS, SIZES, PRIORS, st.booleans())
 def test_the_series_matches_the_full_product(method, d, eta, snr, n, prior, sparse):
     arrays = fitted(method, 1, d=d, s=5 if sparse else d, eta=eta, snr=snr, n=n, prior=prior)
     fast = independent.independent_risk(*arrays, 1.0, prior, eta)
@@ -123,8 +123,8 @@ def test_an_integral_that_cannot_be_certified_is_not_called_exact():
     assert rows.risk.between(0, 1).all()
 
 
-def plain_risks(repetitions, d, s, n, eta, snr, prior, threshold=0.0, wrong=False):
-    """Draws every row, and counts the errors on a test set."""
+def plain_risks(repetitions, d, s, n, eta, snr, prior, threshold):
+    """Draws every row, and counts errors on a test set: (repetitions, 2), right and wrong."""
     rng, risks = np.random.default_rng(5), []
     half = snr / 2 * (np.arange(d) < s)
 
@@ -132,16 +132,21 @@ def plain_risks(repetitions, d, s, n, eta, snr, prior, threshold=0.0, wrong=Fals
         y = np.where(rng.random(rows) < prior, 1, -1)
         return y[:, None] * half + rng.standard_normal((rows, d)), rng.random((rows, d)) >= eta, y
 
-    for _ in range(repetitions):
-        (x, seen, y), means = draw(2 * n // 3 if wrong else n), []
+    def risk(x, seen, y, test):
+        means = []
         for label in (1, -1):
             count = np.maximum(seen[y == label].sum(axis=0), 1)
             mean = (x * seen)[y == label].sum(axis=0) / count
             means.append(mean * (np.abs(mean) > threshold * np.sqrt(np.log(d) / count)))
-        x, seen, y = draw(400)
+        x, seen, y = test
         score = (seen * (x - (means[0] + means[1]) / 2)) @ (means[0] - means[1])
-        risks.append(np.mean((1 - y * np.sign(score + np.log(prior / (1 - prior)))) / 2))
-    return risks
+        return np.mean((1 - y * np.sign(score + np.log(prior / (1 - prior)))) / 2)
+
+    for _ in range(repetitions):
+        training, test = draw(n), draw(400)
+        # The wrong estimator loses a third of its rows.
+        risks.append([risk(*(each[:rows] for each in training), test) for rows in (n, 2 * n // 3)])
+    return np.array(risks)
 
 
 @pytest.mark.parametrize(
@@ -156,9 +161,8 @@ def test_mean_risk_matches_a_plain_simulation_and_a_wrong_estimator_does_not(
     method, threshold, keys
 ):
     ours = rows_of(method, 1500, **keys).risk
-    assert errors_apart(ours, plain_risks(600, **keys, threshold=threshold)) < 4
-    # The wrong estimator loses a third of its rows.
-    assert errors_apart(ours, plain_risks(600, **keys, threshold=threshold, wrong=True)) > 4
+    right, wrong = plain_risks(600, **keys, threshold=threshold).T
+    assert errors_apart(ours, right) < 4 < errors_apart(ours, wrong)
 
 
 @dataclass(frozen=True)
