@@ -25,6 +25,7 @@ import psutil
 from mcengine.cluster.guard import Guard, clear, leave, settle_in
 from mcengine.cluster.log import forgive_lost_log
 from mcengine.errors import BadValue
+from mcengine.tasks.worker import run_task
 
 _T = TypeVar("_T")
 _LOOK_SECONDS = 0.05
@@ -170,8 +171,8 @@ class Sandbox:
         if self._worker is None:
             self._guard = self._guard or Guard()
             self._worker = Worker(self._guard)
-            # The time that a process takes to start is nobody's fault.
-            self._worker.submit(int).result()
+            # The time that it takes to start and to import the engine is nobody's fault.
+            self._worker.submit(run_task, []).result()
         return self._worker
 
     def watched(
