@@ -7,14 +7,17 @@ turn out to be linear.
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from mcengine.engine.cell import Cell
 from mcengine.engine.gaps.fixed import FixedGaps
 from mcengine.engine.gaps.independent import IndependentGaps, PerFeatureGaps
 from mcengine.engine.gaps.logit import always_seen
 from mcengine.engine.mechanisms.base import is_entrywise, is_ignorable, known_gaps
-from mcengine.engine.methods.base import Method
 from mcengine.engine.risk import mar, mnar
+
+if TYPE_CHECKING:
+    from mcengine.engine.methods.base import Method
 
 
 class Integral(Enum):
@@ -86,7 +89,7 @@ def _law_of(cell: Cell) -> _Law | None:
     return None
 
 
-def predict_scoring(cell: Cell, method: Method) -> Scoring:
+def predict_scoring(cell: Cell, method: "Method") -> Scoring:
     """It follows the list in `evaluators`."""
     cell = cell.tested
     if cell.scoring == "test_set" or method.expects_test_set:
