@@ -24,8 +24,9 @@ _ROUGHEST = 0.05
 # From this width on, conjugate gradients beat forming the Hessian of a long segment.
 _NARROWEST_ITERATIVE = 10
 # A segment of this many entries is read in single precision alone, and its last step meets this
-# tolerance. That leaves it a few thousandths of a standard error from the minimum.
-_HUGE, _HUGE_TOLERANCE = 1 << 18, 3e-5
+# tolerance. That leaves it a few thousandths of a standard error from the minimum, as long as its
+# correlations have no smaller eigenvalue than this.
+_HUGE, _HUGE_TOLERANCE, _SMALLEST_EIGENVALUE = 1 << 18, 3e-5, 0.002
 # From this width on, it pays to form a Hessian as a matrix times its own transpose.
 _NARROWEST_SYMMETRIC = 128
 # NumPy loops slowly over short rows, so a long and narrow segment is stored column by column.
@@ -195,10 +196,11 @@ class _ConjugateGradients:
     """
 
     def __init__(self, rows: Array, penalty: Array) -> None:
-        self.penalty, self.huge = penalty, rows.size > _HUGE
-        with np.errstate(over="ignore"):
+        self.penalty = penalty
+        with np.errstate(over="ignore", invalid="ignore"):
             self.rows = rows.astype(np.float32)
             self.squares = np.einsum("ij,ij->j", self.rows, self.rows)
+            self.huge = rows.size > _HUGE and not _nearly_collinear(self.rows)
 
     @np.errstate(over="ignore", invalid="ignore")
     def step(self, curvature: Array, descent: Array, loss: float) -> Array | None:
@@ -225,6 +227,18 @@ class _ConjugateGradients:
             size, earlier = residual @ scaled, size
             direction = scaled + size / earlier * direction
         return None
+
+
+def _nearly_collinear(rows: Array) -> bool:
+    """Whether some direction hardly varies. A rough fit would miss a signal that lies in it."""
+    sample = rows[np.linspace(0, len(rows) - 1, 3 * rows.shape[1] // 2 + 100, dtype=int)]
+    gram = sample.T @ sample
+    np.fill_diagonal(gram, (1 - _SMALLEST_EIGENVALUE) * gram.diagonal() + 1e-30)
+    try:
+        np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return True
+    return False
 
 
 def _hessian_times(rows: Array, curvature: Array, vector: Array) -> Array:

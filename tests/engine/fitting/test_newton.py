@@ -61,3 +61,16 @@ def test_exactly_the_separated_fits_count_as_not_converged(n, d, count):
             assert fitted(x, y, ridge=1.0)[1]
         seen.add(separated)
     assert seen == {False, True}
+
+
+@pytest.mark.parametrize("n", [8000, 30_000])
+@pytest.mark.parametrize("width", [1e-1, 1e-2, 1e-3, 1e-5])
+def test_a_signal_in_the_difference_of_twin_columns_is_found(n, width):
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1.0, 1.0], n)
+    x = rng.standard_normal((n, 10)) + 0.2 * y[:, None]
+    oracle = linear_model.LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12).fit(x, y)
+    twins = np.column_stack([x[:, :9], x[:, 8] + width * x[:, 9]])
+    fit, converged = fitted(twins, y, ridge=1e-12)
+    assert converged
+    np.testing.assert_allclose(twins @ fit[:-1] + fit[-1], oracle.decision_function(x), atol=1e-3)
