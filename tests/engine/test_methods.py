@@ -51,7 +51,7 @@ def test_every_method_keeps_the_contract(method):
             continue
         (alone,) = compute(problem, [Job(method)], range(6))
         rows = pd.DataFrame(alone)
-        numbers = rows.drop(columns=["evaluated_by", "half_gap"], errors="ignore")
+        numbers = rows.drop(columns="evaluated_by")
         assert np.isfinite(numbers.to_numpy(float)).all()
         assert rows.risk.between(0, 1 + 1e-12).all()
         np.testing.assert_allclose(rows.risk - rows.bayes_risk, rows.excess_risk, atol=1e-12)

@@ -231,14 +231,12 @@ class _ConjugateGradients:
 
 def _nearly_collinear(rows: Array) -> bool:
     """Whether some direction hardly varies. A rough fit would miss a signal that lies in it."""
+    from scipy.linalg.lapack import spotrf
+
     sample = rows[np.linspace(0, len(rows) - 1, 3 * rows.shape[1] // 2 + 100, dtype=int)]
     gram = sample.T @ sample
     np.fill_diagonal(gram, (1 - _SMALLEST_EIGENVALUE) * gram.diagonal() + 1e-30)
-    try:
-        np.linalg.cholesky(gram)
-    except np.linalg.LinAlgError:
-        return True
-    return False
+    return bool(spotrf(gram.T, overwrite_a=True)[1])  # Cholesky fails on an indefinite matrix.
 
 
 def _hessian_times(rows: Array, curvature: Array, vector: Array) -> Array:
