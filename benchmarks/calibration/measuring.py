@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -58,7 +59,8 @@ def copies(count: float) -> dict[str, Any]:
 
 @contextmanager
 def study_of(grid: dict[str, Any], effort: float) -> Iterator[mcengine.Study]:
-    with TemporaryDirectory() as out:
+    # A run's notes, such as one for each table that it reads, would bury the figures.
+    with TemporaryDirectory() as out, redirect_stderr(StringIO()):
         workers = None if effort >= 1 else 1
         yield mcengine.run(grid, out, workers=workers, report=False, progress=False)
 

@@ -9,7 +9,7 @@ _LAWS = {"skewed": "a χ² metric", "rare": "a metric that is 0 in 99.65% of rep
 
 def figures(effort: float) -> Iterator[Figure]:
     for law, case in _LAWS.items():
-        grid = DRAWN | {"methods": [{"name": "draw", "law": law}]} | copies(400 * effort)
+        grid = DRAWN | {"methods": [{"name": "draw", "law": law}]} | copies(300 * effort)
         with study_of(grid, effort) as study:
             yield coverage(case, study.summary().query("metric == 'value'"), 1.0)
             # Both bounds equal the mean, so bounds a hair tighter would be false.

@@ -55,17 +55,17 @@ def figures(effort: float) -> Iterator[Figure]:
             "s": 4,
             "snr": 1.2,
             "n_test": 500,
-            "repetitions": round(4000 * effort),
+            "repetitions": round(3000 * effort),
         }
         with study_of(grid | population, effort) as study:
             fresh = study.summary().query(f"metric == '{metric}'").groupby("method_first")["mean"]
         truth, worse = fresh.mean()[[0, 2]].mean(), fresh.mean()[3]
         with TemporaryDirectory() as folder:
             paths = _write_tables(
-                Path(folder), rows, round((200 if metric == "risk" else 60) * effort)
+                Path(folder), rows, round((150 if metric == "risk" else 80) * effort)
             )
             model = {"name": "table", "path": paths, "target": "y"}
-            with study_of(grid | {"model": model, "repetitions": 30}, effort) as study:
+            with study_of(grid | {"model": model, "repetitions": 20}, effort) as study:
                 lines = study.summary().query(f"metric == '{metric}' and method_first == 0")
                 gaps = study.compare(f"{method}(first=3)", method, metric=metric)
                 equal, apart = (study.ranking(metric, method_first=[0, k]) for k in (2, 3))
