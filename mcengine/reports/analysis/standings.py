@@ -69,7 +69,7 @@ def contest(
     defeats = (sign * values > sign * values[leader][:, None]).sum(axis=2)
     if (steady := (bdtrc(defeats - 1, gap.count, 0.5) <= tail / 10) & ~beaten).any():
         capped = compared.gaps(leader[1], sign, capped=True)
-        at_least = _ends(capped, front, tail)[0]
+        at_least = capped.student(tail)[0]
         beaten |= steady & (at_least > margin)
         low = np.where(steady & (capped.se > 0), np.maximum(low, at_least), low)
     heavy = gap.few_matter | heavy_tail | heavy_tail[leader][:, None]

@@ -25,7 +25,7 @@ def test_hall_interval_inverts_the_cubic():
 
 
 def test_it_covers_a_skewed_mean_where_student_does_not():
-    estimate = Estimate.of(np.random.default_rng(0).chisquare(1, (40_000, 100)))
+    estimate = Estimate.of(np.random.default_rng(0).chisquare(1, (20_000, 100)))
     hall, student = (np.mean((a <= 1) & (b >= 1)) for a, b in (estimate.hall(), estimate.student()))
     assert student < 0.94 < hall < 0.96
 

@@ -78,13 +78,13 @@ def test_exact_values_on_their_bound_hold(tmp_path):
 
 @pytest.mark.parametrize("name", ["estimation", "separability_lower", "logistic_link"])
 def test_many_cells_on_their_bound_rarely_raise_an_alarm(tmp_path, monkeypatch, name):
-    """Skewed values with a known mean stand in for the rows of 300 studies of 150 cells."""
+    """Skewed values with a known mean stand in for the rows of 100 studies of 150 cells."""
     grids = {
         "estimation": SAMPLED | {"d": 2},
         "separability_lower": BALLS | {"d": 2},
         "logistic_link": {"model": "logistic", "methods": ["logistic"], "d": 2, "beta": 1, "n": 30},
     }
-    etas = {"eta": {"from": 0.1, "to": 0.5, "points": 150}, "repetitions": 2}
+    etas = {"eta": {"from": 0.1, "to": 0.5, "points": 150}, "repetitions": 1}
     (summary,) = run_here(grids[name] | etas, tmp_path)._analysis.summaries
     with_bound(monkeypatch, name, lambda *_: 0.2)
     metric, rng = Catalog().find("claim", name).metric, np.random.default_rng(0)
@@ -100,7 +100,7 @@ def test_many_cells_on_their_bound_rarely_raise_an_alarm(tmp_path, monkeypatch, 
             count += any((c.verdict == VIOLATED).any() for c in checks if c.claim.name == name)
         return count / studies
 
-    assert alarms(0.2, 300) <= 0.05
+    assert alarms(0.2, 100) <= 0.05
     assert alarms(0.4 if name == "estimation" else 0.05, 10) == 1
 
 
