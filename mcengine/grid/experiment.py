@@ -45,6 +45,8 @@ class Experiment:
     by_fold: bool
     # If a search chose the cells: the repetitions that it gave to each.
     searched: Array | None = None
+    # Under `precision`: those that its run asked for. A later stopping rule does not change them.
+    recorded: Array | None = None
     # The exact means that are worked out already, by the cell's id and the method's stored name.
     exact_means: dict[tuple[int, str], float] = field(default_factory=dict, repr=False)
 

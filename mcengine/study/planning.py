@@ -85,12 +85,8 @@ def _plan(
         notices.append(f"{stale.total():,} stored rows will be set aside:{listed_causes(stale)}")
     if backlog.rows_unused:
         notices.append(f"{backlog.rows_unused:,} stored rows are not asked for by this grid")
-    if any(experiment.precision for experiment in parsed.experiments):
-        notices.append("cells with a precision may need more repetitions than are counted here")
-    if asked.searching:
-        notices.append(
-            "a search is counted up to its next round; the later ones depend on its rows"
-        )
+    if asked.unfinished:
+        notices.append("only the next round is counted, since the later ones depend on its rows")
     counts: dict[str, Any] = defaultdict(int)
     for each, wanted, missing in zip(
         asked.experiments, backlog.wanted, backlog.missing, strict=True

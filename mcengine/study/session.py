@@ -68,7 +68,8 @@ class Session:
         if (record := _record_of(self.record.title, asked)) != self.record:
             self.record = record
             self._folder.write(RECORD, record.to_bytes())
-            write_cell_file(self._folder, record.experiments)
+            if any(each.searched is not None for each in record.experiments):
+                write_cell_file(self._folder, record.experiments)
         self._backlog = Backlog(asked.experiments, asked.repetitions, self._folder.tables())
         if self._backlog.rows_missing:
             self._launch.execute(self._backlog, self._executor or self._start(self._backlog))
@@ -125,7 +126,7 @@ def _record_of(title: str | None, asked: Round) -> Record:
         replace(each, file=f"counterexample-{number}.toml") if each.counterexample else each
         for number, each in enumerate(asked.answers, 1)
     ]
-    return Record(title, list(asked.experiments), answers, asked.searching)
+    return Record(title, list(asked.experiments), answers, asked.unfinished)
 
 
 def long_run_warning(core_seconds: float, cores: int | None) -> str | None:

@@ -33,6 +33,7 @@ from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller, Inputs
 from mcengine.grid.products import Product
 from mcengine.grid.reading import Grid, parse_grid, read_text, resolve_grid, split_grid
+from mcengine.reports.analysis.precision import targets_of
 from mcengine.store.folder import Folder
 from mcengine.store.sources import Placement
 from mcengine.study.archive.record import Record
@@ -56,7 +57,8 @@ def record_of(folder: Folder) -> Record:
         catalog.take_user_code(table)
     grid = resolve_grid(top, tables, catalog, inputs, str(file))
     patterns = [read_axis(AXES["patterns"], (top | x).get("patterns", 64)) for x in tables]
-    return Record(grid.title, list(map(partial(_as_it_was, catalog), grid.experiments, patterns)))
+    experiments = map(partial(_as_it_was, catalog), grid.experiments, patterns)
+    return Record(grid.title, [_stopped_as_it_was(each, folder) for each in experiments])
 
 
 def grid_of(folder: Folder, caller: Caller) -> Grid:
@@ -213,6 +215,22 @@ def _as_it_was(catalog: _Catalog, experiment: Experiment, patterns: Axis) -> Exp
         claims=[_with_bounds(each, cells, methods, catalog.copies) for each in experiment.claims],
         given_labels=catalog.labels | experiment.given_labels,
     )
+
+
+def _stopped_as_it_was(experiment: Experiment, folder: Folder) -> Experiment:
+    """Today's intervals are never narrower, so today's rule may ask for a round that never ran."""
+    if not experiment.precision:
+        return experiment
+    tables, ids = folder.tables(), experiment.cells.ids
+    asked = targets_of(experiment, tables).repetitions
+    found = (
+        tables[experiment.measure].coverage(experiment.seed, x) for x in experiment.stored_methods
+    )
+    begun = (
+        np.max([each.count_below(ids, asked) for each in found], axis=0) / experiment.repetitions
+    )
+    rounds = experiment.repetitions * 2 ** np.ceil(np.log2(np.maximum(begun, 1))).astype(int)
+    return replace(experiment, recorded=np.minimum(asked, rounds))
 
 
 def _with_former_keys(product: Product, patterns: Axis) -> Product:

@@ -50,15 +50,19 @@ class Record:
     # A search gives several of one name, since each of its methods visits cells of its own.
     experiments: list[Experiment]
     answers: list[Answer] = field(default_factory=list)
-    # The run ended, or is still going on, before a search had its answer.
-    searching: bool = False
+    # The run had further rounds to go, towards a precision or an answer.
+    unfinished: bool = False
+
+    @property
+    def searching(self) -> bool:
+        return self.unfinished
 
     def to_bytes(self) -> bytes:
         content: dict[str, Any] = {
             "title": self.title,
             "experiments": list(map(_experiment, self.experiments)),
         }
-        content |= {"answers": list(map(asdict, self.answers)), "searching": self.searching}
+        content |= {"answers": list(map(asdict, self.answers)), "unfinished": self.unfinished}
         return json.dumps(content, default=_plain, indent=1).encode() + b"\n"
 
     @classmethod
@@ -68,7 +72,7 @@ class Record:
         found = json.loads(content, object_hook=reader.value)
         answers = [Answer(**x | {"trace": Trace(**x["trace"])}) for x in found["answers"]]
         experiments = list(map(reader.experiment, found["experiments"]))
-        return cls(found["title"], experiments, answers, found["searching"])
+        return cls(found["title"], experiments, answers, found["unfinished"])
 
 
 def _plain(value: Any) -> dict[str, Any]:
@@ -134,6 +138,7 @@ def _experiment(experiment: Experiment) -> dict[str, Any]:
         "ids": cells.ids,
         "skipped": cells.skipped,
         "searched": experiment.searched,
+        "recorded": experiment.recorded,
     }
 
 
@@ -178,7 +183,10 @@ class _Reader:
             for each in table["claims"]
         ]
         return Experiment(
-            **{name: table[name] for name in (*_PLAIN, "methods", "metrics", "searched")},
+            **{
+                name: table[name]
+                for name in (*_PLAIN, "methods", "metrics", "searched", "recorded")
+            },
             cells=self._cells(table),
             claims=claims,
             plot=Plot(**{role: nested(tuple, keys) for role, keys in table["plot"].items()}),

@@ -6,7 +6,7 @@ So each round is a pure function of the stored rows, and a resumed run takes the
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, zip_longest
 
 from mcengine.engine.arrays import Array
@@ -25,8 +25,8 @@ class Round:
     experiments: Sequence[Experiment]
     repetitions: Sequence[Array]
     answers: Sequence[Answer] = ()
-    # Whether a search is still on its way, so that further answers will follow.
-    searching: bool = False
+    # Whether further rounds may follow.
+    unfinished: bool = False
 
 
 def plain_grid(experiment: Experiment, stored: Stored) -> Iterator[Round]:
@@ -40,10 +40,10 @@ def to_precision(experiment: Experiment, stored: Stored) -> Iterator[Round]:
     asked = 0
     for doublings in count():
         repetitions = targets_of(experiment, stored(), doublings).repetitions
-        if repetitions.sum() == asked:
+        grown, asked = repetitions.sum() > asked, int(repetitions.sum())
+        yield Round([replace(experiment, recorded=repetitions)], [repetitions], unfinished=grown)
+        if not grown:
             return
-        asked = int(repetitions.sum())
-        yield Round([experiment], [repetitions])
 
 
 def together(strategies: Sequence[Iterator[Round]]) -> Iterator[Round]:
@@ -55,5 +55,5 @@ def together(strategies: Sequence[Iterator[Round]]) -> Iterator[Round]:
             [experiment for each in latest for experiment in each.experiments],
             [repetitions for each in latest for repetitions in each.repetitions],
             [answer for each in latest for answer in each.answers],
-            any(each.searching for each in latest),
+            any(each.unfinished for each in latest),
         )
