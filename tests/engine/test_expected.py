@@ -21,7 +21,7 @@ METHODS = [LDA(), SparseLDA(scale=1.0), SparseLDA(scale=1.0, target="difference"
 @pytest.mark.parametrize(
     "keys",
     [
-        {"d": 6, "s": 3, "n": 6, "prior": 0.25, "offset": 1.5, "sigma": 2, "signs": "alternating"},
+        {"d": 6, "s": 3, "n": 4, "prior": 0.25, "offset": 1.5, "sigma": 2, "signs": "alternating"},
         {"d": 40, "s": 4, "n": 150, "test": Shift(eta=0.1)},
     ],
 )

@@ -26,7 +26,7 @@ from mcengine.engine.populations.gaussian import log_bayes_error
 from mcengine.engine.problem import Problem
 from mcengine.engine.theory.inversion import Scores, plus_errors
 from mcengine.engine.theory.quadrature import binomial, counts_rule, sizes_rule
-from mcengine.engine.theory.terms import Estimate, Mixture, Terms, by_difference, by_means
+from mcengine.engine.theory.terms import Estimate, Terms, by_difference, by_means
 
 # The relative error of one integral, and the change between two sets of rules that ends the search.
 _TOLERANCE = 1e-5
@@ -88,6 +88,21 @@ class Design:
     def noise(self) -> list[Features]:
         return [each for each in self.kinds if each.number and not each.delta]
 
+    @property
+    def has_offset(self) -> bool:
+        return any(each.centre for each in self.kinds)
+
+    @property
+    def level(self) -> float:
+        """The threshold, in standard errors."""
+        return self.threshold.scale * float(np.sqrt(np.log(self.d))) if self.threshold else 0.0
+
+    @property
+    def target(self) -> str | None:
+        """What is thresholded. A level of 0 leaves the means as they are."""
+        target = self.threshold.target if self.threshold else None
+        return None if target == "means" and not self.level else target
+
     def expected_excess(self) -> float:
         """NaN unless two lengths of the rules agree."""
         if self.test_eta == 1 or (not self.signal and self.prior == 0.5):
@@ -101,12 +116,21 @@ class Design:
             # An overflow marks a point as unfit for a contour, or the result as unknown.
             with np.errstate(all="ignore"):
                 excess = self._excess(bayes, nodes, floor)
-            # Two results may agree by chance. That is likelier unless the one before was near too.
-            allowed = _TOLERANCE if last_change <= 50 * _TOLERANCE * excess else _TOLERANCE / 4
-            if np.isnan(excess) or abs(excess - last) <= allowed * excess:
+            change = abs(excess - last)
+            if np.isnan(excess) or self._settled(last_change, change, _TOLERANCE * excess):
                 return excess
-            last, last_change, negligible = excess, abs(excess - last), 1e-8 * abs(excess)
+            last, last_change, negligible = excess, change, 1e-8 * abs(excess)
         return np.nan
+
+    def _settled(self, last_change: float, change: float, allowed: float) -> bool:
+        """Two results may agree by chance, so the one before them counts too.
+
+        Where both means often pass the same side of their thresholds, the risk has kinks, and the
+        rules converge slowly.
+        """
+        if self.target == "means" and (self.level < 2.3 or self.has_offset):
+            return change <= allowed and last_change <= 5 * allowed
+        return change <= allowed / 4 or (change <= allowed and last_change <= 50 * allowed)
 
     def _misses_rare_counts(self, nodes: _Nodes, floor: float, negligible: float) -> bool:
         """A tiny risk may come from training sets in which a class hardly shows a feature.
@@ -136,7 +160,7 @@ class Design:
         sizes, weights = sizes_rule(self.n, self.prior, nodes.sizes, floor)
         bias, rarer = np.log(self.prior / (1 - self.prior)), min(self.prior, 1 - self.prior)
         shares = {1: self.prior, -1: 1 - self.prior}
-        if not bias and not any(each.centre for each in self.kinds):
+        if not bias and not self.has_offset:
             shares = {1: 1.0}  # The classes mirror each other.
         # The rarer a size is, the more of its outcomes can be left out.
         floors, groups = floor / np.clip(np.abs(weights), 1e-4, 1), []
@@ -168,18 +192,11 @@ class Design:
                 Estimate(mean, counts_rule(rows, self.eta, nodes.counts, floors.min()))
                 for mean, rows in zip(means, (size, self.n - size), strict=True)
             )
-            mixtures.append(self._mixture(first, second, nodes, floor))
+            if self.target == "means":
+                mixtures.append(by_means(first, second, self.level, nodes.means, floor))
+            else:
+                mixtures.append(by_difference(first, second, self.level if self.target else None))
         return Terms.of(kind.number, mixtures, self.test_eta, floors)
-
-    def _mixture(self, own: Estimate, other: Estimate, nodes: _Nodes, floor: float) -> Mixture:
-        if self.threshold is None:
-            return by_difference(own, other, None)
-        level = self.threshold.scale * np.sqrt(np.log(self.d))
-        if self.threshold.target == "difference":
-            return by_difference(own, other, level)
-        if level == 0:
-            return by_difference(own, other, None)
-        return by_means(own, other, level, nodes.means, floor)
 
 
 def has_expected_excess(cell: Cell) -> bool:

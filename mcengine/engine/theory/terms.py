@@ -76,19 +76,23 @@ def _thresholded(estimate: Estimate, level: float) -> tuple[float, Law, Array]:
 
 
 def by_means(own: Estimate, other: Estimate, level: float, nodes: int, floor: float) -> Mixture:
-    """Each mean is kept where it exceeds `level` standard errors. A rule stands for the other's."""
-    (dropped, sds, edges), (other_dropped, other_sds, other_edges) = (
-        _thresholded(each, level) for each in (own, other)
-    )
-    tails = [
-        tail_rule(other.mean, other_sds.where(side), other_edges[side], nodes, floor)
-        for side in (other_sds.values > 0, other_sds.values < 0)
-    ]
-    v, mass = joined(*tails)
-    alone = _pieces(dropped * mass, -v, 0.0, -np.inf, own.mean - v, -0.5, 1.0)
-    v, mass = np.append(v, 0.0)[:, None], np.append(mass, other_dropped)[:, None]
-    kept = _pieces(mass * sds.masses, own.mean - v, sds.values, edges, own.mean - v, -0.5, 1.0)
-    return Mixture(dropped * other_dropped, np.hstack([alone, kept]))
+    """Each mean is kept where it exceeds `level` standard errors.
+
+    Nodes v stand for one mean, and the other is integrated exactly. That leaves a kink where v
+    meets the other's threshold, so v is the mean of fewer values, whose own threshold is higher.
+    """
+    own_count, other_count = (each.counts.values @ each.counts.masses for each in (own, other))
+    sign, exact, listed = (1, own, other) if own_count >= other_count else (-1, other, own)
+    dropped, sds, edges = _thresholded(listed, level)
+    sides = (sds.values > 0, sds.values < 0)
+    tails = (tail_rule(listed.mean, sds.where(side), edges[side], nodes, floor) for side in sides)
+    v, mass = (each[:, None] for each in joined(Law(np.zeros(1), np.array([dropped])), *tails))
+    exact_dropped, sds, edges = _thresholded(exact, level)
+    given_a = (own.mean - v, -sign / 2, 1.0)
+    alone = _pieces(mass * exact_dropped, -sign * v, 0.0, -np.inf, *given_a)
+    kept = _pieces(mass * sds.masses, sign * (exact.mean - v), sign * sds.values, edges, *given_a)
+    # In the first piece both means are 0.
+    return Mixture(alone[0, 0], np.hstack([alone[:, 1:], kept]))
 
 
 @dataclass(frozen=True)
