@@ -20,7 +20,7 @@ from mcengine.engine.theory.bounds import (
     separability_limit,
     sparse_estimation_bound,
 )
-from mcengine.engine.theory.expected import Design, Features, Threshold
+from mcengine.engine.theory.expected import KEEP_ALL, Design, Features, Threshold
 
 __all__ = [
     "approximation_bound",
@@ -190,7 +190,7 @@ def expected_excess(
     def one(d: int, s: int, n: int, eta: float, prior: float, *sizes: float) -> float:
         separation, offset, scale = sizes
         kinds = Features(s, offset, separation / np.sqrt(s)), Features(d - s, offset, 0.0)
-        threshold = Threshold(scale, target) if method == "sparse_lda" else None
+        threshold = Threshold(scale, target) if method == "sparse_lda" else KEEP_ALL
         return Design(kinds, n, eta, eta, prior, threshold).expected_excess()
 
     counts = width, support, _whole("n", n)

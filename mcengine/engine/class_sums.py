@@ -193,9 +193,8 @@ def sums_pay(cell: Cell) -> bool:
         return False
     outline = cell.model.outline(cell)
     paying = {"ar1": abs(cell.correlation) <= 0.8, "equicorrelated": cell.correlation >= 0}
-    return (
-        outline.gaussian_classes and not outline.parts and paying.get(cell.get("covariance"), False)
-    )
+    two_classes = outline.gaussian_classes and not outline.parts
+    return two_classes and paying.get(cell.get("covariance"), False)
 
 
 def sampler_of(cell: Cell, covariance: Covariance, eta: float) -> Sampler | None:

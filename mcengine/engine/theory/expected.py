@@ -65,6 +65,9 @@ class Threshold(NamedTuple):
     target: Literal["means", "difference"]
 
 
+KEEP_ALL = Threshold(0.0, "means")
+
+
 @dataclass(frozen=True)
 class Design:
     """The features with signal share one |delta|."""
@@ -73,8 +76,8 @@ class Design:
     n: int
     eta: float
     test_eta: float
-    prior: float = 0.5
-    threshold: Threshold | None = None
+    prior: float
+    threshold: Threshold
 
     @property
     def d(self) -> int:
@@ -95,13 +98,11 @@ class Design:
     @property
     def level(self) -> float:
         """The threshold, in standard errors."""
-        return self.threshold.scale * float(np.sqrt(np.log(self.d))) if self.threshold else 0.0
+        return self.threshold.scale * float(np.sqrt(np.log(self.d)))
 
     @property
-    def target(self) -> str | None:
-        """What is thresholded. A level of 0 leaves the means as they are."""
-        target = self.threshold.target if self.threshold else None
-        return None if target == "means" and not self.level else target
+    def cuts_means(self) -> bool:
+        return self.threshold.target == "means" and self.level > 0
 
     def expected_excess(self) -> float:
         """NaN unless two lengths of the rules agree."""
@@ -128,7 +129,7 @@ class Design:
         Where both means often pass the same side of their thresholds, the risk has kinks, and the
         rules converge slowly.
         """
-        if self.target == "means" and (self.level < 2.3 or self.has_offset):
+        if self.cuts_means and (self.level < 2.3 or self.has_offset):
             return change <= allowed and last_change <= 5 * allowed
         return change <= allowed / 4 or (change <= allowed and last_change <= 50 * allowed)
 
@@ -187,15 +188,16 @@ class Design:
 
     def _terms(self, kind: Features, label: int, own: Array, nodes: _Nodes, floors: Array) -> Terms:
         means, mixtures = kind.centre + label * CLASS_SIGNS * kind.delta / 2, []
+        level = self.level if self.threshold.target == "difference" else None
         for size, floor in zip(own.astype(int).tolist(), floors.tolist(), strict=True):
             first, second = (
                 Estimate(mean, counts_rule(rows, self.eta, nodes.counts, floors.min()))
                 for mean, rows in zip(means, (size, self.n - size), strict=True)
             )
-            if self.target == "means":
+            if self.cuts_means:
                 mixtures.append(by_means(first, second, self.level, nodes.means, floor))
             else:
-                mixtures.append(by_difference(first, second, self.level if self.target else None))
+                mixtures.append(by_difference(first, second, level))
         return Terms.of(kind.number, mixtures, self.test_eta, floors)
 
 
@@ -208,7 +210,7 @@ def has_expected_excess(cell: Cell) -> bool:
     return mcar and outline.gaussian_classes and outline.independent
 
 
-def expected_excess(cell: Cell, threshold: Threshold | None = None) -> float:
+def expected_excess(cell: Cell, threshold: Threshold = KEEP_ALL) -> float:
     """It reads the very numbers that the cell's data are drawn from."""
     law = has_expected_excess(cell) and Problem(cell, 0).setting(0).independent_entries
     if not law:
