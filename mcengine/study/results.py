@@ -91,7 +91,7 @@ class Study:
         experiments = self._record.experiments
         targets = [targets_of(e, self._analysis.tables).repetitions for e in experiments]
         missing = Backlog(experiments, targets, self._analysis.tables).rows_missing
-        return not (missing or self._record.searching)
+        return not (missing or self._record.unfinished)
 
     def rows(self, experiment: str | None = None) -> "DataFrame":
         """Each row once, by cell, method and repetition; of one experiment, or of all.
