@@ -8,6 +8,7 @@ from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,9 @@ def study_of(grid: dict[str, Any], effort: float) -> Iterator[mcengine.Study]:
     # A run's notes, such as one for each table that it reads, would bury the figures.
     with TemporaryDirectory() as out, redirect_stderr(StringIO()):
         workers = None if effort >= 1 else 1
-        yield mcengine.run(grid, out, workers=workers, report=False, progress=False)
+        # Every copy of a cell would work out the same exact mean, which no figure here needs.
+        with patch("mcengine.grid.experiment.MOST_EXACT_MEANS", 0):
+            yield mcengine.run(grid, out, workers=workers, report=False, progress=False)
 
 
 def coverage(case: str, lines: pd.DataFrame, truth: ArrayLike) -> Figure:

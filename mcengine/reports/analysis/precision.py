@@ -94,6 +94,8 @@ def targets_of(
                 break
             size = min(2 * size, experiment.max_repetitions)
             targets.repetitions[cells][growing] = size
+    if experiment.recorded is not None:
+        targets.repetitions[:] = experiment.recorded
     return targets
 
 
