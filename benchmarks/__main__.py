@@ -14,6 +14,7 @@ NAMES = (
     "kinds",
     "baselines",
     "sweep",
+    "exact_laws",
     "cliffs",
     "flagship",
     "launcher",

@@ -10,7 +10,7 @@ from importlib import import_module
 from benchmarks.timing import print_table
 
 # Each is a module whose `figures(effort)` yields `Figure`s. An effort below 1 runs fewer studies.
-PARTS = ("simulated", "winners", "odd_values", "failures", "rare_masks", "tables")
+PARTS = ("simulated", "winners", "odd_values", "failures", "rare_masks", "tables", "questions")
 
 
 def main(parts: Sequence[str] = PARTS) -> None:

@@ -53,10 +53,6 @@ class Record:
     # The run had further rounds to go, towards a precision or an answer.
     unfinished: bool = False
 
-    @property
-    def searching(self) -> bool:
-        return self.unfinished
-
     def to_bytes(self) -> bytes:
         content: dict[str, Any] = {
             "title": self.title,

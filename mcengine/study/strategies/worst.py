@@ -54,7 +54,7 @@ class _Ratio:
 
     @property
     def cautious(self) -> float:
-        """About a standard error below the mean, so that luck alone makes no leader."""
+        """About a standard error below the mean, so that luck alone does not choose."""
         return (self.mean + max(self.low, min(self.mean, 0.0))) / 2
 
 
@@ -131,7 +131,7 @@ class _Hunt:
         for probes, summary in (yield from self.prober.measured(request)):
             for probe, ratio in zip(probes, self._read(probes, summary, tail), strict=True):
                 self.ratios.pop(probe, None)
-                if ratio and not math.isnan(ratio.cautious):
+                if ratio and not math.isnan(ratio.mean):
                     self.ratios[probe] = ratio
 
     def _read(self, probes: list[Probe], summary: Summary, tail: float) -> Iterator[_Ratio | None]:
@@ -165,16 +165,16 @@ class _Hunt:
 
     def leaders(self, count: int, apart: float = 0.0) -> list[Probe]:
         chosen: list[Probe] = []
-        for probe in sorted(self.ratios, key=lambda each: -self.ratios[each].cautious):
+        for probe in sorted(self.ratios, key=lambda each: -self.ratios[each].mean):
             if all(np.abs(self.shares[probe] - self.shares[x]).max() >= apart for x in chosen):
                 chosen.append(probe)
                 if len(chosen) == count:
                     break
         return chosen
 
-    def race(self, count: int, repetitions: int) -> Search[None]:
-        """More repetitions for the leaders. Any that overtake them by doing so get theirs too."""
-        for _ in range(3):
+    def race(self, count: int, repetitions: int, heats: int = 2) -> Search[None]:
+        """More repetitions for the leaders. Those that then overtake them get theirs in the next heat."""
+        for _ in range(heats):
             leaders = self.leaders(count)
             yield from self.measure(
                 {x: min(repetitions, self.prober.most_repetitions(x, 5.0)) for x in leaders}
@@ -196,7 +196,8 @@ def find_worst(prober: Prober) -> Search[Answer]:
     rng = np.random.default_rng(question.template.seed)
     first = hunt.affordable(_cover(hunt, rng), _FIRST_REPETITIONS)
     yield from hunt.measure(dict.fromkeys(first, _FIRST_REPETITIONS), exact=False)
-    yield from hunt.race(24, 16)
+    yield from hunt.race(len(first) // 4 + 1, 12, heats=1)
+    yield from hunt.race(len(first) // 16 + 1, 32)
     each_round = (question.cells - len(first)) // len(_LOCAL_ROUNDS)
     for reach, count in _LOCAL_ROUNDS:
         if not (leaders := hunt.leaders(count, apart=reach)):
@@ -212,7 +213,7 @@ def find_worst(prober: Prober) -> Search[Answer]:
         yield from hunt.race(8, 32)
     yield from hunt.race(4, 128)
     trace, tried = hunt.trace(), len(hunt.tried)
-    for chosen in hunt.leaders(3):
+    for chosen in sorted(hunt.leaders(4), key=lambda each: -hunt.ratios[each].cautious):
         if confirmed := (yield from _confirm(hunt, chosen)):
             return _answer(hunt, *confirmed, tried, trace)
     return _answer(hunt, None, _Ratio(0, *[math.nan] * 4), tried, trace)
