@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The pins have wheels for Python 3.11. Newer Pythons take the newest libraries.
 PINS = $$($(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 12)))')
 
-.PHONY: demo paper quick test lint bench soak clusters
+.PHONY: demo paper quick test lint bench calibration soak clusters
 
 demo: .venv/user
 	$(BIN)/mcengine run examples/quickstart.toml
@@ -26,6 +26,9 @@ lint: .venv/developer
 bench: .venv/developer
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check $(PINS) -e '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
+
+calibration: .venv/developer
+	$(BIN)/python -m benchmarks.calibration $(ONLY)
 
 soak: .venv/developer
 	$(BIN)/python -m tests.support.soak

@@ -15,7 +15,7 @@ from mcengine.grid.entries.keys import KNOWN_KEYS
 from mcengine.store.schema import MEASURED
 from tests.support.runs import ROOT, cli, run_here
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

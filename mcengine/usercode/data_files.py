@@ -1,6 +1,6 @@
 """Data files that an option names. They count by their content, and reach each worker once."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -55,7 +55,7 @@ class DataFile:
 
     @property
     def received(self) -> bool:
-        return (self.digest, self.name) in _COPIES
+        return any(digest == self.digest for digest, _ in _COPIES)
 
     def receive(self, content: bytes) -> None:
         folder = folder_for_copies()
@@ -64,6 +64,9 @@ class DataFile:
 
     def path(self) -> Path:
         """Of a copy, so that an edit during the run cannot change a row."""
-        if not self.received:
-            self.receive(self.content())
+        if (self.digest, self.name) not in _COPIES:
+            # Files of equal content travel once, under the name of either.
+            twins = (replace(self, name=name) for digest, name in _COPIES if digest == self.digest)
+            twin = next(twins, None)
+            self.receive(twin.path().read_bytes() if twin else self.content())
         return Path(_COPIES[self.digest, self.name].name, Path(self.name).name)

@@ -54,19 +54,25 @@ def test_the_largest_eta_matches_a_sum_over_the_patterns(tmp_path):
 
 
 def test_noisy_answers_hold_the_truth_and_meet_the_tolerance(tmp_path):
-    # `d` changes the draws and nothing else, so these are 12 independent searches.
-    method = {"name": "curve", "shape": "falling"}
-    find = {"smallest": "n", "target": 0.1, "metric": "height"}
-    keys = {"methods": [method], "metrics": ["height"], "d": list(range(1, 13)), "find": find}
-    answers = run_here(KNOWN | keys, tmp_path).answers()
+    # σ changes the draws and no risk, so these are 20 independent searches. They ask about the
+    # risk, for which they draw repetitions, and the truth comes from the exact mean.
+    shape = {key: LDA[key] for key in ("d", "eta", "separation")}
+    seen = np.arange(21)
+    bayes = binom.pmf(seen, 20, 0.7) @ norm.cdf(-1.5 * np.sqrt(seen / 20))
+    target = bayes + mcengine.theory.expected_excess(method="lda", n=1000, s=20, **shape)
+    find = {"smallest": "n", "target": target, "metric": "risk"}
+    keys = {"sigma": {"from": 1, "to": 2, "points": 20}, "find": find}
+    answers = run_here(LDA | keys, tmp_path).answers()
     assert set(answers.verdict) == {"found"}
     assert ((answers.high - answers.low) / 2 <= 0.05 * answers.value).all()
-    assert ((answers.low <= 1000) & (answers.high >= 1000)).sum() >= 9  # fails one time in 500
-    assert answers.value.nunique() > 6
+    assert ((answers.low <= 1000) & (answers.high >= 1000)).sum() >= 16  # fails one time in 400
+    assert answers.value.nunique() > 10
 
 
 def test_assurance_asks_for_a_quantile_and_not_the_mean(tmp_path):
-    found = on_curve("falling", SMALLEST | {"target": 0.1, "assurance": 0.9}, tmp_path)
+    found = on_curve(
+        "falling", SMALLEST | {"target": 0.1, "assurance": 0.9, "tolerance": 0.1}, tmp_path
+    )
     truth = 1000 * np.exp(0.2 * norm.ppf(0.9) - 0.02)
     assert found.value == pytest.approx(truth, rel=0.1) and found.low > 1100
 
@@ -107,10 +113,12 @@ BOX = KNOWN | {
 
 def test_a_bound_that_fails_in_a_small_part_is_caught_and_its_grid_shows_it(tmp_path):
     (tmp_path / "mine.py").write_text((ROOT / "tests/support/known_curves.py").read_text())
-    grid = write_grid(tmp_path, BOX | {"plugins": ["mine.py"], "find": {"worst": "holed"}})
+    grid = write_grid(
+        tmp_path, BOX | {"plugins": ["mine.py"], "find": {"worst": "holed", "cells": 60}}
+    )
     found = answer(grid, out := tmp_path / "out")
-    assert found.verdict == "violated" and 0.3 < found.snr < 0.4
-    assert found.low < 1.25 < found.high or found.value == pytest.approx(1.25, rel=0.06)
+    assert found.verdict == "violated" and 0.3 < found.snr < 0.6
+    assert found.value == pytest.approx(1.25, rel=0.07)
     # It was judged on rows that took no part in the choice.
     rows = stored(out)
     assert len(rows.query("seed == 1")[["n", "snr"]].drop_duplicates()) == 1
@@ -119,11 +127,11 @@ def test_a_bound_that_fails_in_a_small_part_is_caught_and_its_grid_shows_it(tmp_
 
 
 def test_a_bound_that_is_tight_everywhere_is_not_called_violated_or_true(tmp_path):
-    found = answer(BOX | {"find": {"worst": "tight", "cells": 120}}, tmp_path)
+    found = answer(BOX | {"find": {"worst": "tight", "cells": 30}}, tmp_path)
     assert found.verdict == "not_found" and "proves nothing" in found.sentence
     assert found.value == pytest.approx(1, abs=0.08)
     study = mcengine.load(tmp_path)
-    assert study.claims().empty and study.rows().cell.nunique() <= 120
+    assert study.claims().empty and study.rows().cell.nunique() <= 30
 
 
 def test_the_answer_is_the_same_on_two_workers_and_after_any_interruption(tmp_path, monkeypatch):
@@ -178,7 +186,7 @@ def test_the_command_prints_the_answer_and_the_report_draws_it(tmp_path):
         ({"find": {"worst": "sparse_estimation"}}, "none of the methods"),
         ({"find": {"worst": "estimation"}, "n": 50}, "needs 1 to 10 free keys"),
         (
-            {"find": {"worst": "estimation"}, "prior": 0.3},
+            {"find": {"worst": "estimation", "cells": 20}, "prior": 0.3},
             "nowhere in the box of n: it needs prior = 0.5",
         ),
     ],

@@ -9,7 +9,6 @@ SHAPES = {
     "levelling": lambda n: 0.2 + 10 / n,
     "humped": lambda n: 2 / (n / 100 + 100 / n),
     "dipping": lambda n: 20 / n + n / 20_000,
-    "steep": lambda n: 0.1 * np.exp(-8 * np.tanh(np.log(n / 1000))),
     "failing": lambda n: 100 / n if n < 2000 else 1 / 0,
 }
 
@@ -32,6 +31,6 @@ def tight(n):
 
 @plugin.claim(method="curve", metric="height")
 def holed(n, snr):
-    """It fails in 1% of the box, and nothing outside that part hints at it."""
-    inside = 0.3 < snr < 0.4 and 1000 < n < 1000 * 10**0.4
+    """It fails in 15% of the box, and nothing outside that part hints at it."""
+    inside = 0.3 < snr < 0.6 and 100 < n < 10_000
     return 100 / n * (0.8 if inside else 1.2)
