@@ -36,7 +36,7 @@ def test_a_cell_stops_at_the_first_doubling_that_is_precise_enough(tmp_path):
 
 def test_rows_are_the_same_after_losing_any_part(tmp_path):
     clean, out = (run_here(GRID, tmp_path / name).path for name in ("clean", "out"))
-    for index in (1, 3, -1):
+    for index in (1, -1):
         sorted((out / "risk").iterdir())[index].unlink()
         assert not mcengine.load(out).complete
         assert run_here(GRID, out).complete

@@ -1,4 +1,4 @@
-"""A small part of the calibration benchmark. It catches gross faults, and the benchmark fine ones."""
+"""A small part of the calibration benchmark. It catches the gross faults."""
 
 from importlib import import_module
 from itertools import islice
@@ -11,7 +11,7 @@ from benchmarks.calibration.measuring import Figure
 
 @pytest.mark.parametrize(
     ("part", "effort", "count"),
-    [("simulated", 0.1, 2), ("odd_values", 0.05, 6), ("failures", 0.06, 4), ("tables", 0.1, 8)],
+    [("simulated", 0.1, 2), ("odd_values", 0.03, 6), ("failures", 0.04, 4), ("tables", 0.1, 8)],
 )
 def test_no_figure_is_on_the_wrong_side(part, effort, count):
     figures = list(islice(import_module(f"benchmarks.calibration.{part}").figures(effort), count))

@@ -105,8 +105,9 @@ def test_many_cells_on_their_bound_rarely_raise_an_alarm(tmp_path, monkeypatch, 
 
 
 def test_a_cell_far_in_the_tail_is_flagged_and_inconclusive(tmp_path):
-    tail = {"methods": ["bayes"], "covariance": "ar1", "correlation": 0, "d": 2000, "eta": 0.3}
-    study = run_here(tail | {"snr": [1.2, 3], "repetitions": 30}, tmp_path)
+    few_errors = {"d": 20, "snr": 1.6, "evaluation": "test_set", "n_test": 100}
+    grid = {"methods": ["bayes"], "eta": 0.3, "repetitions": 5}
+    study = run_here(grid | {"experiment": [few_errors, {"d": 2000, "snr": 3}]}, tmp_path)
     assert study.summary().query("metric == 'approx_error' and snr < 2").heavy_tail.all()
     table = study.claims().query("claim == 'approximation'")
     assert table.verdict.tolist() == ["inconclusive"] * 2
