@@ -31,6 +31,8 @@ class Sheet:
     # The format has names, types and gaps of its own. Otherwise all cells are text, the header is
     # one of the rows, the index numbers the rows, and a null is a cell that its row lacks.
     typed: bool
+    # What to try if no table is found in it.
+    mend: str = 'set separator to the mark between its values, such as separator = " "'
 
 
 def _check_bytes(count: int) -> None:
@@ -72,11 +74,13 @@ def _delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
 
     # Beside decimal commas, a reader could take the comma for the separator.
     usual = ";" if dialect.decimal == "," and ".tsv" not in path.name.lower() else None
+    quote = {"auto": None, "none": ""}.get(dialect.quote, dialect.quote)
     with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
         rows = database.read_csv(
             _text(path, dialect),
             sep=dialect.separator or usual,
-            quotechar={"auto": None, "none": ""}.get(dialect.quote, dialect.quote),
+            quotechar=quote,
+            escapechar=quote,
             # The first quote may stand in the last row.
             sample_size=-1 if dialect.quote == "auto" else 100,
             # Once all rows are sampled, none is cut short, and this allows a last empty cell.
@@ -117,6 +121,7 @@ def _workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
         dtype=object,
         na_filter=False,
     )
+    cells.index += dialect.skip + 1
     return cells.fillna("").map(text_of).astype(_TEXT)
 
 
@@ -169,7 +174,8 @@ def _sheet(path: Path, dialect: Dialect) -> Sheet:
             read = pyreadstat.read_xport if suffix == ".xpt" else pyreadstat.read_sas7bdat
             return Sheet(read(path)[0], typed=True)
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
-            cells = _workbook(path, dialect)
+            mend = 'if the table is on another sheet, name it with sheet = "…"'
+            return Sheet(_workbook(path, dialect), typed=False, mend=mend)
         case suffix if suffix in _UNREAD:
             raise BadValue(f"is a {suffix} file; unpack it, or save it as CSV or as Parquet")
         case _:

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from mcengine.datasets.files import Sheet
 from mcengine.datasets.words import may_be_gap, numbers_in, text_of
 from mcengine.errors import BadValue
 from mcengine.messages import nearest, plural, shown
 
 _MOST_TITLE_ROWS, _MOST_SUBHEADERS, _SAMPLE_ROWS = 100, 5, 200
 _NO_HEADER = "set header = false, and name the columns by their numbers, from 1"
-ONE_COLUMN = 'has a single column: if spaces stand between its values, set separator = " "'
 
 
 def place_of(name: str, names: Sequence[str]) -> int | None:
@@ -36,8 +36,8 @@ def _is_number(texts: list[str]) -> list[bool]:
     return [bool(each) for each in ~np.isnan(numbers_in([t.replace(",", ".") for t in texts]))]
 
 
-def _header_row(cells: pd.DataFrame, target: str, declared: bool) -> int:
-    fullest: list[str] = []
+def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
+    cells, fullest = sheet.frame, list[str]()
     for place in range(min(len(cells), _MOST_TITLE_ROWS)):
         (row,) = _texts(cells.iloc[[place]])
         filled = sum(map(bool, row))
@@ -46,10 +46,8 @@ def _header_row(cells: pd.DataFrame, target: str, declared: bool) -> int:
             break
         fullest = row if filled > sum(map(bool, fullest)) else fullest
     else:
-        if not fullest:
-            raise BadValue("has no rows")
-        if cells.shape[1] == 1 or cells.iloc[1:, 1].isna().mean() > 0.5:
-            raise BadValue(f'{ONE_COLUMN}, and if a quote is never closed, quote = "none"')
+        if sum(map(bool, fullest)) < 2 or cells.iloc[1:, 1].isna().mean() > 0.5:
+            raise BadValue(f"has no rows of several columns: {sheet.mend}")
         mend = f". If its first row is data, {_NO_HEADER}"
         looks_bare = target.isdigit() or any(_is_number(fullest))
         raise BadValue(no_column(target, "target", fullest) + mend * looks_bare)
@@ -114,15 +112,16 @@ def _check_lengths(rows: pd.DataFrame, names: list[str]) -> None:
 
 
 def with_names(
-    cells: pd.DataFrame, target: str, header: bool | None, subheaders: int
+    sheet: Sheet, target: str, header: bool | None, subheaders: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows of data under their names, and a notice for what stood above them."""
+    cells = sheet.frame
     if header is False:
-        if cells.shape[1] == 1:
-            raise BadValue(ONE_COLUMN)
+        if cells.shape[1] < 2:
+            raise BadValue(f"has no rows of several columns: {sheet.mend}")
         names, place, titles = [str(k + 1) for k in range(cells.shape[1])], -1, 0
     else:
-        place = _header_row(cells, target, declared=bool(header))
+        place = _header_row(sheet, target, declared=bool(header))
         (names,) = _texts(cells.iloc[[place]])
         titles = int(np.sum(~is_blank(cells.iloc[:place])))
     rows = cells.iloc[place + 1 + subheaders :]

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcengine.datasets.files import Sheet
-from mcengine.datasets.header import ONE_COLUMN, is_blank
+from mcengine.datasets.header import is_blank
 from mcengine.datasets.words import USUAL_GAPS, numbers_in, text_of
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
@@ -25,11 +25,13 @@ def square_in(sheet: Sheet, decimal: str) -> Array:
         cells, numbers = _filled(sheet.frame, decimal)
         top, left = _margins(cells, numbers)
     matrix: Array = numbers[top:, left:]
-    last = " ".join(map(text_of, cells.iloc[-1:, -2:].to_numpy().ravel()))
+    last = " ".join(map(text_of, cells.iloc[-2:, :2].to_numpy().ravel()))
     if decimal == "." and re.search(r"\d,\d|\d;-?\d", last):
         raise BadValue('has decimal commas: write { path = "…", decimal = "," }')
-    if cells.shape[1] == 1 and " " in last:
-        raise BadValue(ONE_COLUMN)
+    if np.isnan(numbers).all():
+        raise BadValue(f"has no column of numbers: {sheet.mend}")
+    if np.isnan(numbers[-1]).all():
+        raise BadValue(f"ends in a row without numbers, {shown(text_of(cells.iloc[-1, 0]))}")
     if matrix.shape[0] != matrix.shape[1] or not matrix.size:
         rows, width = plural(len(matrix), "row"), plural(matrix.shape[1], "column")
         raise BadValue(f"must hold a square matrix, and has {rows} and {width} of numbers")

@@ -55,7 +55,7 @@ def parse_table(sheet: Sheet, model: "TableModel") -> Parsed:
     if sheet.typed:
         frame, notices = _with_text_names(sheet.frame, model), list[str]()
     else:
-        frame, notices = with_names(sheet.frame, model.target, model.header, model.subheaders)
+        frame, notices = with_names(sheet, model.target, model.header, model.subheaders)
     readings = _readings(list(frame.columns), model, sheet.typed)
     target, reading = readings.popitem()
     labels, classes = _labels(frame[target], reading, model.positive)
@@ -171,23 +171,16 @@ def _labels(
             f"has no class {shown(unknown[0])}, which positive names: "
             f"its classes are {listed(levels[:10])}"
         )
-    slips = [each for each in levels if may_be_gap(each) and each.lower() != "none"]
-    slips += twins(levels) or ()
-    if len(levels) != 2 and (not is_list or (slips and not reading.categorical)):
-        gap = listed(slips[-1:]) or "…"
+    gaps = [each for each in levels if may_be_gap(each) and each.lower() != "none"]
+    has_slip = bool(gaps or twins(levels)) and not reading.categorical
+    if len(levels) != 2 and (has_slip or not is_list):
+        keep = f"categories = [{name}]" if is_list else "a list such as positive = [1, 2]"
         mend = (
-            f". Correct a misspelt one, leave out its rows with missing = {{ {name} = {gap} }}, or "
-            + (
-                f"keep all with categories = [{name}]"
-                if is_list
-                else "list those of class 1, as in positive = [1, 2]"
-            )
+            f". Correct a misspelt one, leave out its rows with missing = "
+            f"{{ {name} = {listed(gaps[:1]) or '…'} }}, or keep them all with {keep}"
         )
-        raise BadValue(
-            f"has the target {name}, which must hold two classes and holds {listed(levels[:6])}"
-            + ", …" * (len(levels) > 6)
-            + mend * (len(levels) > 2)
-        )
+        cause = f"must hold two classes and holds {listed(levels[:6])}" + ", …" * (len(levels) > 6)
+        raise BadValue(f"has the target {name}, which {cause}{mend * (len(levels) > 2)}")
     if is_list and not reading.categorical and (doubt := doubts.gap_codes(raw.numbers)):
         doubt = replace(doubt, mends=("missing here", "categories"))
         raise BadValue(f"has {explained([(str(target.name), doubt)], _MENDS)[0]}")

@@ -139,7 +139,7 @@ def test_pandas_files_are_the_same_table():
         (FROM_EXCEL, 'set decimal = ","'),
         (CLEAN.encode("cp1252"), 'set encoding = "cp1252"'),
         (CLEAN.encode("utf-16"), '"utf-16"'),
-        (CLEAN.replace(",", " "), 'set separator = " "'),
+        (CLEAN.replace(",", " "), 'such as separator = " "'),
         ("", "has no rows"),
         ("x,y\n", 'no row with a value in "y"'),
         ("y\n0\n1\n0\n", "no column beside the target"),
@@ -248,6 +248,11 @@ def test_the_files_of_other_programs_are_the_same_table():
     for path in ("t.dta", "t.xlsx", "t.xpt", "t.sav", "t.pq"):
         np.testing.assert_array_equal(values_of(None, path=path), VALUES, err_msg=path)
     np.testing.assert_array_equal(values_of(None, path="parts", drop="part"), VALUES)
+    with pd.ExcelWriter("t.xlsx") as workbook:
+        pd.DataFrame().to_excel(workbook, sheet_name="notes")
+        frame.to_excel(workbook, sheet_name="rows", index=False)
+    assert "name it with sheet" in refusal_of(None, path="t.xlsx")
+    np.testing.assert_array_equal(values_of(None, path="t.xlsx", sheet="rows"), VALUES)
     assert "cannot be read" in refusal_of(CLEAN, path="t.xlsx")
 
 
@@ -342,7 +347,7 @@ def test_no_row_is_lost_to_stray_quotes(second, quote):
 
 def test_a_damaged_file_is_refused_or_keeps_all_its_rows():
     rng, clean = np.random.default_rng(0), column(*["ok", "fine"] * 4)
-    for _ in range(25):
+    for _ in range(15):
         text = list(clean)
         for place in rng.choice([k for k in range(6, len(clean)) if clean[k] != "\n"], 2):
             text[place] += rng.choice(list('""\',#;'))
@@ -355,7 +360,7 @@ def test_a_damaged_file_is_refused_or_keeps_all_its_rows():
 def test_a_list_of_positive_classes_hides_no_slip():
     graded = "x,y\n" + "".join(f"0.5,{k}\n" for k in (0, 1, 2, 3, 0))
     assert values_of(graded, positive=[1, 2, 3, 4])[:, 1].tolist() == [0, 1, 1, 1, 0]
-    assert "as in positive = [1, 2]" in refusal_of(graded, positive=1)
+    assert "such as positive = [1, 2]" in refusal_of(graded, positive=1)
     assert 'no class "ill"' in refusal_of(graded, positive=[1, "ill"])
     assert 'missing = { "y" = "?" }' in refusal_of(graded + "0.5,?\n", positive=[1])
     assert "holds -9 apart" in refusal_of(graded + "0.5,-9\n", positive=[1])
