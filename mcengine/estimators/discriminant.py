@@ -30,8 +30,6 @@ _ESTIMATES = ("estimated", "em", "diagonal")
 # What cross-validation chooses from, the sparsest first.
 _SCALES: tuple[float, ...] = (2.0, 1.0, 0.0)
 _FOLDS = 5
-# A Brier score is as good as the best if it is within a standard error of it, and within this.
-_MOST_EXCESS = 0.005
 # With more columns than this, it does not try their correlations.
 _MOST_TRIED = 500
 
@@ -92,20 +90,24 @@ def _discriminants(means: Array, covariance: Covariance, rows: Rows) -> list[Lin
     ]
 
 
-def _brier_scores(rules: list[LinearRule], rows: Rows) -> Array:
-    """Each row's squared distance from its class to the predicted probabilities."""
+def _losses(rules: list[LinearRule], rows: Rows) -> Array:
+    """The weight of the misclassified rows, and the weighted sum of the Brier scores."""
     scores = [rule.predict(rows.x, rows.observed)[0] for rule in rules]
     shares = softmax(np.column_stack([np.zeros(len(rows.x))] * (len(rules) == 1) + scores), axis=1)
+    wrong = shares.argmax(axis=1) != rows.codes
     shares[np.arange(len(shares)), rows.codes] -= 1
-    return np.asarray((shares**2).sum(axis=1))
+    return np.array([wrong, (shares**2).sum(axis=1)]) @ rows.weights
 
 
 def _chosen(
     rows: Rows, scales: Sequence[float], estimates: Sequence[str], target: str
 ) -> tuple[float, str]:
-    """The simplest pair whose cross-validated Brier score is as good as the best one."""
+    """The pair with the best cross-validated Brier score, of those that err no more than the last.
+
+    The Brier score is the less noisy of the two, but alone it would drop weak columns that help.
+    """
     folds = rows.folds(_FOLDS)
-    losses = {(scale, each): np.zeros(len(folds)) for scale in scales for each in estimates}
+    losses = {(scale, each): np.zeros(2) for scale in scales for each in estimates}
     for held in (folds == k for k in range(_FOLDS) if len(losses) > 1):
         training = rows.take(~held)
         if not held.any() or len(np.unique(training.codes)) < len(rows.sizes):
@@ -115,16 +117,11 @@ def _chosen(
             for scale in scales:
                 means = classes.clear_means(scale, target)
                 rules = _discriminants(means, classes.covariance, training)
-                losses[scale, estimate][held] = _brier_scores(rules, rows.take(held))
-    weights = rows.weights * rows.to_counts
-    best = min(losses.values(), key=lambda loss: float(weights @ loss))
-
-    def is_close(loss: Array) -> bool:
-        excess = np.average(loss - best, weights=weights)
-        error = np.sqrt(weights @ (loss - best - excess) ** 2) / weights.sum()
-        return bool(excess <= min(error, _MOST_EXCESS) + 1e-12)
-
-    return next(pair for pair, loss in losses.items() if is_close(loss))
+                losses[scale, estimate] += _losses(rules, rows.take(held)) / rows.weights.sum()
+    # Rounded, so that a tie goes to the sparser rule.
+    losses = {pair: loss.round(9) for pair, loss in losses.items()}
+    most_errors = losses[scales[-1], estimates[-1]][0]
+    return min(losses, key=lambda pair: (losses[pair][0] > most_errors, losses[pair][1]))
 
 
 class _DiscriminantClassifier(ProbabilisticClassifier):
