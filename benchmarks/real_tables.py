@@ -1,4 +1,4 @@
-"""Errors in percent on public tables with gaps, from 5-fold cross-validation repeated 3 times.
+"""Errors in percent on public tables with gaps, from 5-fold cross-validation repeated twice.
 The recommended estimator is `PatternLDA()`. No classifier is tuned.
 """
 
@@ -20,7 +20,7 @@ from benchmarks.public_tables import TABLES
 from benchmarks.timing import print_table
 from mcengine.estimators import EMLogistic, PatternLDA, PatternLogistic, SparsePatternLDA
 
-FOLDS, REPEATS = 5, 3
+FOLDS, REPEATS = 5, 2
 RECOMMENDED, COUNTERPART = "`PatternLDA`", "imputed LDA"
 BASELINES = {
     COUNTERPART: make_pipeline(SimpleImputer(), LinearDiscriminantAnalysis()),
@@ -33,7 +33,6 @@ OURS = {
     "`EMLogistic`": EMLogistic(),
     "`PatternLogistic`": PatternLogistic(),
     "`SparsePatternLDA`": SparsePatternLDA(),
-    'with `"estimated"`': SparsePatternLDA(covariance_estimate="estimated"),
 }
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from mcengine.datasets.dialects import Dialect
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
-from mcengine.usercode.matrices import MOST_ROWS, why_no_covariance
+from mcengine.usercode.matrices import MOST_ROWS, FactorCovariance, why_no_covariance
 
-_TOO_LARGE = f"has more than {MOST_ROWS:,} rows, the limit for a matrix file"
+_TOO_LARGE = f"has more than {MOST_ROWS:,} rows, the limit for a matrix"
 
 
 def read_matrix(path: Path, dialect: Dialect) -> Array:
@@ -28,8 +28,10 @@ def read_matrix(path: Path, dialect: Dialect) -> Array:
 
 def matrix_of(data: Any) -> Array:
     """Of an array or a data frame in a dict grid."""
-    if isinstance(data, np.ndarray):
-        return _covariance(data)
+    if isinstance(data, FactorCovariance) and len(data.loadings) > MOST_ROWS:
+        raise BadValue(_TOO_LARGE)
+    if isinstance(data, np.ndarray | FactorCovariance):
+        return _covariance(np.asarray(data))
     from mcengine.datasets.files import sheet_of
     from mcengine.datasets.matrices import square_in
 

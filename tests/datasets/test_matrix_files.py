@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import mcengine
+import mcengine.plugin
 from mcengine.errors import UsageError
 from mcengine.grid.reading import read_grid
 from tests.support.runs import run_here
@@ -66,6 +66,8 @@ def test_binary_files():
     NAMED.to_excel("c.xlsx")
     for name in ("c.npz", "c.parquet", "index.parquet", "column.parquet", "c.xlsx", MATRIX, NAMED):
         np.testing.assert_array_equal(cell_with(name).matrix, MATRIX)
+    factors = mcengine.plugin.FactorCovariance([1, 2], 0.5)
+    np.testing.assert_array_equal(cell_with(factors).matrix, [[1.5, 2], [2, 4.5]])
     np.savez("c.npz", sigma=MATRIX, mu=MATRIX[0])
     with pytest.raises(UsageError, match=r"holds 2 arrays \(sigma, mu\)"):
         cell_with("c.npz")
