@@ -173,7 +173,7 @@ class _Hunt:
         return chosen
 
     def race(self, count: int, repetitions: int, heats: int = 2) -> Search[None]:
-        """More repetitions for the leaders. Those that then overtake them get theirs in the next heat."""
+        """More repetitions for the leaders. Any that then overtake them run in the next heat."""
         for _ in range(heats):
             leaders = self.leaders(count)
             yield from self.measure(
