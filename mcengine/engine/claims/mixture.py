@@ -64,7 +64,7 @@ def _sizes(cell: Cell) -> tuple[Array, Array] | None:
         return None
     (masks, p), covariance = listed, classes.covariance
     seen, norms = masks.sum(axis=1), np.sqrt(masks @ classes.means.T**2)
-    smallest = np.full(len(masks), covariance.eigenvalue_range[0])
+    smallest = np.full(len(masks), covariance.variances.min())
     if not covariance.spherical:
         matrix = covariance.times(np.eye(cell.d))
         for m in np.flatnonzero(seen):
