@@ -96,7 +96,7 @@ def _losses(rules: list[LinearRule], rows: Rows) -> Array:
     shares = softmax(np.column_stack([np.zeros(len(rows.x))] * (len(rules) == 1) + scores), axis=1)
     wrong = shares.argmax(axis=1) != rows.codes
     shares[np.arange(len(shares)), rows.codes] -= 1
-    return np.array([wrong, (shares**2).sum(axis=1)]) @ rows.weights
+    return np.asarray(np.array([wrong, (shares**2).sum(axis=1)]) @ rows.weights)
 
 
 def _chosen(
