@@ -74,7 +74,7 @@ class Scheduler:
         while True:
             while self._retries:
                 task = self._retries.popleft()
-                if not self._give_up(task.blocks[0]):
+                if not self._give_up(task):
                     return task
             if blocks := self._pack():
                 return Task(blocks)
@@ -139,12 +139,13 @@ class Scheduler:
             why = f" ({lost.summary})" if lost.summary else ""
             self._fail(parts[0], f"its worker died {_ATTEMPTS} times{why}", lost.cause)
 
-    def _give_up(self, block: Block) -> bool:
-        (key,) = _keys(block)
-        hopeless = self._killed[key] >= _HOPELESS_BLOCKS and key not in self._survived
-        if hopeless:
-            self._fail(block, "not tried, since its worker died on every earlier try", "")
-        return hopeless
+    def _give_up(self, task: Task) -> bool:
+        """Only a job that runs alone: an excused task comes back whole, with innocent ones."""
+        key, *others = (key for block in task.blocks for key in _keys(block))
+        if others or self._killed[key] < _HOPELESS_BLOCKS or key in self._survived:
+            return False
+        self._fail(task.blocks[0], "not tried, since its worker died on every earlier try", "")
+        return True
 
     def _fail(self, block: Block, error: str, detail: str) -> None:
         self._watch.given_up(block)

@@ -19,8 +19,9 @@ from tests.support.kernels import cell_of
 class Unreliable(Executor):
     capacity = 4
 
-    def __init__(self, seed, loss):
+    def __init__(self, seed, loss, excuses=0):
         self.rng, self.loss, self.flying, self.submitted = random.Random(seed), loss, [], 0
+        self.excuses = excuses
 
     def submit(self, task):
         self.flying.append(task)
@@ -31,7 +32,7 @@ class Unreliable(Executor):
         task = self.flying.pop(self.rng.randrange(len(self.flying)))
         deadly = any(block.cell.d == 3 and Job(LDA()) in block.jobs for block in task.blocks)
         if deadly or self.rng.random() < self.loss:
-            return [(task, Lost("gone"))]
+            return [(task, Lost("gone", self.excuses))]
         done = task.blocks[: self.rng.randint(1, len(task.blocks))]
         return [(task, Outcome(rows=list(done), seconds=[0.01] * len(done)))]
 
@@ -65,12 +66,13 @@ def test_a_task_is_not_blamed_until_its_excuses_run_out(times, errors):
     assert [failure.error for failure in outcomes.pop().failures] == errors
 
 
+@pytest.mark.parametrize(("methods", "excuses"), [(2, 0), (2, 2), (1, 2)])
 @given(st.integers(), st.sampled_from([0, 0.3, 1]))
-def test_every_row_is_settled_exactly_once(seed, loss):
+def test_every_row_is_settled_exactly_once(methods, excuses, seed, loss):
     spans = [range(start, start + 2) for start in range(0, 80, 2)]
     cells = [cell_of(d) for d in range(1, 6)]
-    jobs = Job(LDA()), Job(Bayes())
-    blocks = [Block(c, 0, jobs, r, (r, r), 0.01) for c in cells for r in spans]
+    jobs, total = (Job(LDA()), Job(Bayes()))[:methods], 400 * methods
+    blocks = [Block(c, 0, jobs, r, (r,) * methods, 0.01) for c in cells for r in spans]
     done, failed, counted = Counter(), Counter(), []
 
     def deliver(outcome, rows):
@@ -82,9 +84,9 @@ def test_every_row_is_settled_exactly_once(seed, loss):
         for failure in outcome.failures:
             failed.update((failure.cell, failure.method, r) for r in failure.repetitions)
 
-    executor = Unreliable(seed, loss)
-    Scheduler(executor, iter(blocks), 800, deliver, lambda: None).run()
-    assert (len(done + failed), (done + failed).total(), sum(counted)) == (800, 800, 800)
-    assert executor.submitted < 3 * 600
+    executor = Unreliable(seed, loss, excuses)
+    Scheduler(executor, iter(blocks), total, deliver, lambda: None).run()
+    assert (len(done + failed), (done + failed).total(), sum(counted)) == (total,) * 3
+    assert executor.submitted < (3 + excuses) * 600
     if loss == 0:
         assert set(failed) == {(cell_of(3).id, "lda", r) for r in range(80)}
