@@ -33,7 +33,7 @@ class Groups:
         keys = pattern_keys(observed)
         order = np.argsort(keys, kind="stable")
         ranked = keys[order]
-        starts = np.flatnonzero(np.concatenate([[True], ranked[1:] != ranked[:-1]]))
+        starts = np.flatnonzero(np.append(len(keys) > 0, ranked[1:] != ranked[:-1]))
         return cls(order, starts, np.diff(starts, append=len(keys)))
 
     @property

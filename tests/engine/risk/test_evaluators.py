@@ -135,3 +135,11 @@ def test_separability_matches_a_plain_simulation(d, p):
     t = top * np.linalg.norm(seen / top[:, None], p, axis=1) / np.linalg.norm(gap, p, axis=1)
     expected = np.where(t < 0.5, 2 * t**2, 1 - 2 * (1 - t) ** 2).mean()
     assert errors_from(shares(3000, d=d, eta=0.5, norm=p), expected) < 4
+
+
+@pytest.mark.parametrize("mechanism", ["mcar", "fixed", "mar"])
+@pytest.mark.parametrize("shape", [AR1, EQUI, FILE])
+def test_a_table_without_any_pattern_has_the_risk_of_a_guess(shape, mechanism):
+    keys = shape | {"d": 14, "n": 1, "eta": 0.3, "prior": 0.5, "mechanism": mechanism}
+    row = rows_of(SplitLDA(), **keys).iloc[0]
+    assert (row.risk, row.fallback_share) == pytest.approx((0.5, 1))
