@@ -48,8 +48,8 @@ class Training(ABC):
     # Whether the origin and the unit of a column are a matter of convention, as in a real table.
     arbitrary_units: bool = False
 
-    @abstractmethod
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
     @abstractmethod
@@ -109,9 +109,6 @@ class GivenSamples(Training):
         self, rows: Sequence[Sample], truth: Truth | None = None, arbitrary_units: bool = False
     ) -> None:
         self._rows, self.truth, self.arbitrary_units = rows, truth, arbitrary_units
-
-    def __len__(self) -> int:
-        return len(self._rows)
 
     @property
     def rows(self) -> Sequence[Sample]:
@@ -277,12 +274,6 @@ def _sampler(problem: Problem, setting: Setting) -> Sampler | None:
     return None
 
 
-def _kernel(problem: Problem, setting: Setting) -> type[DrawnRows]:
-    if setting.independent_entries:
-        return DrawnStatistics
-    return DrawnSums if _sampler(problem, setting) else DrawnRows
-
-
 def share_a_kernel(settings: Sequence[Setting]) -> bool:
     """A random model may offer more in one repetition than in another."""
     kinds = {
@@ -296,4 +287,7 @@ def draw_training(
     problem: Problem, repetitions: Sequence[int], settings: Sequence[Setting] = ()
 ) -> DrawnRows:
     settings = settings or [problem.setting(repetition) for repetition in repetitions]
-    return _kernel(problem, settings[0])(problem, repetitions, settings)
+    if settings[0].independent_entries:
+        return DrawnStatistics(problem, repetitions, settings)
+    kind = DrawnSums if _sampler(problem, settings[0]) else DrawnRows
+    return kind(problem, repetitions, settings)

@@ -1,1 +1,1 @@
-"""The numerical kernels behind the methods. They take arrays, and know no cells or rules."""
+"""The numerical kernels behind the methods. They take rows, and know no cells or options."""

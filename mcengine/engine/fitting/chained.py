@@ -12,6 +12,11 @@ gaps come to echo this column, so RSS flatters the fit and would drive the ridge
 Several chains run as one stack. A step reads only the rows with a gap in its column, since the Gram
 matrix of the others is that of all rows less theirs. Where the rows far outnumber the patterns, a
 chain that draws nothing reads no rows at all, but only the Gram matrix of each pattern.
+
+Predictive mean matching (Little, 1988) fills a gap with a value that really occurs. A regression
+predicts a column's observed entries with its fitted weights, and its gaps with weights drawn from
+their posterior. A gap then copies one of the five observed entries, its donors, whose predictions
+lie nearest to its own. So the fills keep the column's skew, its bounds and its steps.
 """
 
 import math
@@ -20,7 +25,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.engine.arrays import Array, row_dot
-from mcengine.engine.fitting.matching import Donors
 from mcengine.engine.patterns import Groups
 
 _RIDGE_RANGE = (1e-3, 1e9)
@@ -29,6 +33,38 @@ _FREE_SWEEPS = 2
 # Sweeping Gram matrices pays from this many rows in all, and this many for each possible pattern.
 _FEWEST_ROWS = 10_000
 _FEWEST_ROWS_PER_PATTERN = 64
+_DONORS = 5
+# Noise of this size, in standard units, puts rows with equal predictions in a random order.
+_JITTER = 1e-7
+
+
+@dataclass(frozen=True)
+class Donors:
+    """The m observed values (B, m) of one column, which each of B chains sorts by prediction.
+
+    The five nearest to a prediction are neighbours in that order. `borders` (B, m − 5) are the
+    predictions at which this window moves up by one.
+    """
+
+    values: Array
+    borders: Array
+
+    @classmethod
+    def of(cls, values: Array, predictions: Array, rng: np.random.Generator) -> "Donors":
+        """`values` (m,) and `predictions` (B, m). A column that is never observed gives 0."""
+        if not values.size:
+            return cls(np.zeros((len(predictions), 1)), predictions)
+        predictions = predictions + _JITTER * rng.random(predictions.shape)
+        order = predictions.argsort(axis=1)
+        ranked = np.take_along_axis(predictions, order, axis=1)
+        return cls(values[order], (ranked[:, :-_DONORS] + ranked[:, _DONORS:]) / 2)
+
+    def draw(self, predictions: Array, rng: np.random.Generator) -> Array:
+        """A value for each of the predictions (B, g)."""
+        chosen = rng.integers(min(_DONORS, self.values.shape[1]), size=predictions.shape)
+        for own, borders, wanted in zip(chosen, self.borders, predictions, strict=True):
+            own += borders.searchsorted(wanted)
+        return np.take_along_axis(self.values, chosen, axis=1)
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,11 @@ def log_odds_of(sizes: Array) -> Array:
     return difference
 
 
+def prior_log_odds(positive: Array) -> float:
+    """The same, from labels (n,) that are True for +1."""
+    return float(log_odds_of(np.bincount(~positive, minlength=2)))
+
+
 def varying(squares: Array, delta: Array, means: Array, counts: Array | int) -> Array:
     """False for a constant coordinate, whose squares and δ are the rounding errors of its means."""
     rounding = np.finfo(float).eps * counts * np.abs(means)

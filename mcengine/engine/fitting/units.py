@@ -1,10 +1,21 @@
-"""Standard units, in which a fit's tolerances and priors mean the same for every column."""
+"""Standard units, in which a fit's tolerances and priors mean the same for every column.
 
+A penalty, or a perceptron's step, weighs the columns by their size. A simulated model gives that
+size a meaning, whereas a table may hold a length in metres or in inches. So a real table is fitted
+in standard units, and no result depends on a column's origin or unit.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mcengine.engine.arrays import Array, ratio
+from mcengine.engine.populations.base import Sample
+from mcengine.engine.rules import LinearRule
+from mcengine.engine.training import GivenSamples, Training
+
+Fitter = Callable[[Training], Sequence[LinearRule]]
 
 
 @dataclass(frozen=True)
@@ -16,9 +27,9 @@ class Units:
     varies: Array
 
     @classmethod
-    def of(cls, x: Array, observed: Array, weights: Array) -> "Units":
+    def of(cls, x: Array, observed: Array, weights: Array | None = None) -> "Units":
         """x (n, d) has 0 at the gaps, here and below."""
-        seen = observed.astype(float)
+        seen, weights = observed.astype(float), np.ones(len(x)) if weights is None else weights
         counts = weights @ seen
         centre = ratio(weights @ x, counts)
         squares = x - centre
@@ -52,3 +63,41 @@ class Units:
         covariance[np.ix_(self.varies, self.varies)] = (standard + standard.T) / 2
         covariance *= np.outer(self.scale, self.scale)
         return covariance
+
+
+@dataclass
+class StandardisedRule(LinearRule):
+    """Applies a rule that was fitted in standard units to rows in their own units."""
+
+    standard: LinearRule
+    units: Units
+
+    @property
+    def scores_are_linear(self) -> bool:
+        return self.standard.scores_are_linear
+
+    def coefficients(self, observed: Array) -> tuple[Array, Array]:
+        weights, biases = self.standard.coefficients(observed)
+        weights = weights * (self.units.varies / self.units.scale)
+        return weights, biases - weights @ self.units.centre
+
+    def predict(self, x: Array, observed: Array) -> tuple[Array, Array | None]:
+        return self.standard.predict(self.units.standardise(x, observed), observed)
+
+    def flags(self, observed: Array) -> dict[str, Array]:
+        return self.standard.flags(observed)
+
+
+def in_standard_units(fit: Fitter, training: Training) -> Sequence[LinearRule]:
+    """The rules of `fit`. Arbitrary units are first replaced by those of the training rows."""
+    if not training.arbitrary_units:
+        return fit(training)
+    units = [Units.of(rows.x, rows.observed) for rows in training.rows]
+    standard = [
+        Sample(own.standardise(rows.x, rows.observed), rows.observed, rows.positive)
+        for own, rows in zip(units, training.rows, strict=True)
+    ]
+    return [
+        StandardisedRule(rule, own, gives_probability=rule.gives_probability, facts=rule.facts)
+        for rule, own in zip(fit(GivenSamples(standard)), units, strict=True)
+    ]

@@ -147,6 +147,8 @@ def _terms(transform: Transform, contour: _Contour, u: Array) -> tuple[Array, Ar
     return (values * dz).imag, row_dot(errors, np.abs(dz))
 
 
+# An attempt that overflows comes back as NaN.
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def integrate(
     transform: Transform,
     shares: Array,

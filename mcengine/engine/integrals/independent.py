@@ -197,8 +197,4 @@ def _integrate(scores: _Scores, transform: Transform, known: Array, most_nodes: 
     z_scores = np.zeros(mean.shape)
     if scores.b.any():  # Cauchy–Schwarz
         z_scores = np.sqrt(row_dot(a, a / np.maximum(scores.v, 1e-300)[:, None]))
-    # An attempt that overflows comes back as NaN and goes to the next way.
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        return integrate(
-            transform, scores.shares, known, start.ravel(), z_scores.ravel(), most_nodes
-        )
+    return integrate(transform, scores.shares, known, start.ravel(), z_scores.ravel(), most_nodes)

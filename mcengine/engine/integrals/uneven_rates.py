@@ -77,6 +77,4 @@ def _integrated(b: Array, a: Array, v: Array, rates: Array, shares: Array) -> fl
     with_none_seen = np.exp([log_none_seen]) * ((1 - np.sign(b)) / 2 @ shares)
     start = normal_saddle(b + a @ seen, v @ seen + a**2 @ (seen * rates))
     largest_z_score = np.sqrt(a**2 @ (1 / v))  # Cauchy–Schwarz
-    # An attempt that overflows comes back as NaN.
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        return float(integrate(product, shares, with_none_seen, start, largest_z_score, 1 << 13)[0])
+    return float(integrate(product, shares, with_none_seen, start, largest_z_score, 1 << 13)[0])

@@ -17,8 +17,7 @@ from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.dantzig import least_norm
 from mcengine.engine.fitting.pooled import log_odds_of, pooled_variances
-from mcengine.engine.fitting.standardised import in_standard_units
-from mcengine.engine.fitting.units import Units
+from mcengine.engine.fitting.units import Units, in_standard_units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import FixedWeights, LinearRule
@@ -52,7 +51,7 @@ class ADAM(Method):
         (n, d), moments = rows.x.shape, GivenSamples([rows]).moments
         sizes, counts, means = moments.sizes[0], moments.counts[0], moments.means[0]
         # A column tells the classes apart only if both show it.
-        used = counts.all(axis=0) & Units.of(rows.x, rows.observed, np.ones(n)).varies
+        used = counts.all(axis=0) & Units.of(rows.x, rows.observed).varies
         weights, solved = np.zeros(d), True
         if used.any():
             deviations, seen = residuals(rows, means)[:, used], rows.observed[:, used].astype(float)

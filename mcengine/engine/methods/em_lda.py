@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from mcengine.engine.cell import Cell
 from mcengine.engine.covariances import Dense
 from mcengine.engine.fitting.normal_em import fit_normal_classes
-from mcengine.engine.fitting.pooled import log_odds_of
+from mcengine.engine.fitting.pooled import prior_log_odds
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import Discriminant
@@ -32,11 +30,10 @@ class EMLDA(Method):
 
 def _discriminant(rows: Sample) -> Discriminant:
     fit = fit_normal_classes(rows.x, rows.observed, ~rows.positive, classes=2)
-    sizes = np.bincount(~rows.positive, minlength=2)
     return Discriminant(
-        (fit.means[0] - fit.means[1]) * sizes.all(),
+        (fit.means[0] - fit.means[1]) * (0 < rows.positive.sum() < len(rows.x)),
         fit.means.mean(axis=0),
-        float(log_odds_of(sizes)),
+        prior_log_odds(rows.positive),
         Dense(fit.covariance, shared=False),
         facts={"unconverged_share": float(not fit.converged)},
     )

@@ -12,7 +12,7 @@ from mcengine.engine.cell import Cell
 from mcengine.engine.covariances import Dense
 from mcengine.engine.fitting.logistic_em import LogisticFit, fit_normal_logistic, log_mean_sigmoid
 from mcengine.engine.fitting.newton import NO_RIDGE
-from mcengine.engine.fitting.standardised import in_standard_units
+from mcengine.engine.fitting.units import in_standard_units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.methods.em_lda import em_effort
 from mcengine.engine.populations.base import Sample

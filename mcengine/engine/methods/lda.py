@@ -20,8 +20,7 @@ from mcengine.engine.fitting.pooled import (
     pooled_variances,
     varying,
 )
-from mcengine.engine.methods.base import Effort, Method, Needs
-from mcengine.engine.methods.imputation import Imputation, Impute
+from mcengine.engine.methods.base import Imputing, Method, Needs
 from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
 from mcengine.engine.theory import expected
 from mcengine.engine.training import GivenSamples, Training
@@ -54,10 +53,9 @@ class FromClassMeans(UsesCovariance):
 
     @property
     def knowledge(self) -> str:
-        """What it is told, and other methods must learn."""
-        told = self.estimate(has_truth=True) == "known"
+        """Its oracle inputs in words. Other methods must learn them."""
         given = ", given the true covariance and prior where the model has them, and else estimates"
-        return given if told else ""
+        return given if self.estimate(has_truth=True) == "known" else ""
 
     @property
     def in_words(self) -> str:
@@ -124,38 +122,18 @@ def _pairwise(training: Training) -> tuple[Sequence[Covariance], Array, Array]:
 
 
 @dataclass(frozen=True)
-class LDA(FromClassMeans):
+class LDA(Imputing, FromClassMeans):
     name = "lda"
+    rule_name = "LDA"
     description = "pattern-by-pattern linear discriminant analysis"
-
-    impute: Impute = "none"
-    mask: bool = False
-
-    @property
-    def _imputation(self) -> Imputation:
-        return Imputation(self.impute, self.mask)
 
     @property
     def in_words(self) -> str:
-        words = self.description if self.impute == "none" else self._imputation.describe("LDA")
-        return words + self.knowledge
+        return super().in_words + self.knowledge
 
     def estimate(self, has_truth: bool) -> str:
         """The model's Σ is that of complete rows, which filled rows do not have."""
         return super().estimate(has_truth and self.impute in ("none", "drop"))
-
-    def unused_options(self) -> tuple[str, ...]:
-        return self._imputation.unused_options()
-
-    def has_fixed_weights(self, cell: Cell) -> bool:
-        plain = self.impute == "none"
-        return super().has_fixed_weights(cell) if plain else self._imputation.has_fixed_weights
-
-    def effort(self, cell: Cell) -> Effort:
-        return self._imputation.effort(cell)
-
-    def needs(self, cell: Cell) -> Needs:
-        return super().needs(cell) if self.impute == "none" else Needs.ROWS
 
     def has_expected_excess(self, cell: Cell) -> bool:
         plain = self.covariance_estimate == "known" and self.impute == "none"
@@ -164,7 +142,5 @@ class LDA(FromClassMeans):
     def expected_excess(self, cell: Cell) -> float:
         return expected.expected_excess(cell) if self.has_expected_excess(cell) else math.nan
 
-    def fit(self, training: Training) -> Sequence[LinearRule]:
-        if self.impute == "none":
-            return self.discriminants(training)
-        return self._imputation.fit(self.discriminants, training)
+    def fit_as_given(self, training: Training) -> Sequence[LinearRule]:
+        return self.discriminants(training)

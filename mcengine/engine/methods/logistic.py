@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Cell
 from mcengine.engine.fitting.newton import NO_RIDGE, fit_logistic
-from mcengine.engine.methods.per_pattern import IterativePerPattern
+from mcengine.engine.methods.base import IterativePerPattern
 
 
 @dataclass(frozen=True)

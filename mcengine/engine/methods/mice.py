@@ -9,11 +9,10 @@ from scipy.special import expit
 
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import Cell
-from mcengine.engine.fitting.chained import run_chains
-from mcengine.engine.fitting.matching import Donors
+from mcengine.engine.fitting.chained import Donors, run_chains
+from mcengine.engine.fitting.imputation import completed_sample
 from mcengine.engine.fitting.units import Units
-from mcengine.engine.methods.base import Effort, Method
-from mcengine.engine.methods.imputation import chain_effort, completed_sample
+from mcengine.engine.methods.base import Effort, Method, chain_effort
 from mcengine.engine.methods.logistic import LogisticRegression
 from mcengine.engine.rules import Rule
 from mcengine.engine.training import GivenSamples, Training
@@ -137,7 +136,7 @@ class MICE(Method):
         (n, d), share = rows.x.shape, float(rows.positive.mean())
         own_seed, new_rows_seed = np.random.SeedSequence(seed).spawn(2)
         rng = np.random.Generator(np.random.SFC64(own_seed))
-        units, observed = Units.of(rows.x, rows.observed, np.ones(n)), rows.observed
+        units, observed = Units.of(rows.x, rows.observed), rows.observed
         start, random = units.standardise(rows.x, observed), ~observed & units.varies
         if uses_label := self.use_y and 0 < share < 1:
             start = np.column_stack([_standard_labels(rows.positive, share), start])

@@ -11,8 +11,8 @@ import numpy as np
 
 from mcengine.engine.arrays import Array, ratio, row_dot
 from mcengine.engine.cell import Cell
+from mcengine.engine.fitting.per_pattern import class_totals
 from mcengine.engine.methods.base import Method
-from mcengine.engine.methods.per_pattern import class_totals
 from mcengine.engine.patterns import Groups
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import PatternTable

@@ -13,8 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import Cell
-from mcengine.engine.methods.base import Effort
-from mcengine.engine.methods.per_pattern import IterativePerPattern
+from mcengine.engine.methods.base import Effort, IterativePerPattern
 
 _WINDOWS = (4, 16, 64, 256)
 # A step costs about as much as scoring this many entries, whatever it holds.

@@ -1,12 +1,13 @@
 """LDA with class means and shares of each pattern's own, for gaps that carry information."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from mcengine.engine.arrays import row_dot
 from mcengine.engine.covariances import Covariance, Dense, Diagonal
+from mcengine.engine.fitting.per_pattern import PatternPlan, class_totals
 from mcengine.engine.fitting.pooled import (
     log_odds_of,
     pooled_variances,
@@ -14,24 +15,19 @@ from mcengine.engine.fitting.pooled import (
     varying,
 )
 from mcengine.engine.fitting.units import Units
+from mcengine.engine.methods.base import PerPattern
 from mcengine.engine.methods.lda import UsesCovariance
-from mcengine.engine.methods.per_pattern import PatternPlan, class_totals
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import PatternTable
 from mcengine.engine.training import Training
 
 
 @dataclass(frozen=True)
-class SplitLDA(UsesCovariance):
+class SplitLDA(PerPattern, UsesCovariance):
     """An estimated covariance pools the deviations of all fitted patterns from their own means."""
 
     name = "split_lda"
     description = "LDA with class means and shares from the rows of each pattern alone"
-
-    min_count: int = field(default=2, metadata={"range": (2, 10**9)})
-
-    def rows_per_pattern(self) -> int:
-        return self.min_count
 
     def fit(self, training: Training) -> Sequence[PatternTable]:
         truth = training.truth
@@ -64,8 +60,7 @@ class SplitLDA(UsesCovariance):
             covariance = Diagonal(variances)
             if estimate == "estimated":
                 observed, groups = rows.observed[plan.order], np.repeat(plan.patterns, 2, axis=0)
-                ones = np.ones(len(x))
-                overall = Units.of(x, observed, ones).scale ** 2
+                ones, overall = np.ones(len(x)), Units.of(x, observed).scale ** 2
                 matrix = repaired_covariance(deviations, observed, ones, groups, variances, overall)
                 covariance = Dense(matrix, shared=False)
         weights = covariance.solve(delta, plan.patterns)

@@ -11,8 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from mcengine.engine.arrays import with_nan
 from mcengine.engine.covariances import Diagonal
-from mcengine.engine.fitting.chained import pull_back, run_chains
-from mcengine.engine.fitting.matching import Donors
+from mcengine.engine.fitting.chained import Donors, pull_back, run_chains
 from mcengine.engine.methods.lda import LDA
 from mcengine.engine.methods.logistic import LogisticRegression
 from mcengine.engine.populations.base import Sample
