@@ -9,8 +9,7 @@ from mcengine.engine.methods.tuned import choice_name
 from mcengine.engine.metrics.base import Metric, TestSet
 from mcengine.engine.problem import FOLDS, Problem
 from mcengine.engine.risk.evaluators import evaluate
-from mcengine.engine.risk.fit import Fit
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.fit import Fit, Measurement
 from mcengine.engine.training import draw_training, share_a_kernel
 
 FOLD_COLUMNS = [f"fold_{number}" for number in range(FOLDS)]

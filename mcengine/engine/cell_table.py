@@ -15,7 +15,7 @@ class CellTable(Protocol):
         """A numeric key, with NaN where it does not apply."""
 
     def equals(self, key: str, *values: Any) -> Array:
-        """True where a key has one of these values. A component goes by its label."""
+        """True where a key has one of these values. A component goes by its stored name."""
 
     @property
     def ids(self) -> Array: ...

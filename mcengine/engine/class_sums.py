@@ -109,7 +109,7 @@ class ClassSums(ABC):
 
 
 # It takes a stream and the size of the class.
-Sampler = Callable[[np.random.Generator, int], ClassSums]
+SumsSampler = Callable[[np.random.Generator, int], ClassSums]
 
 
 class _ChainSums(ClassSums):
@@ -197,7 +197,7 @@ def sums_pay(cell: Cell) -> bool:
     return two_classes and paying.get(cell.get("covariance"), False)
 
 
-def sampler_of(cell: Cell, covariance: Covariance, eta: float) -> Sampler | None:
+def sampler_of(cell: Cell, covariance: Covariance, eta: float) -> SumsSampler | None:
     """None means that rows are drawn instead."""
     if isinstance(covariance, Factor) and cell.d >= 100 and (cell.n or 0) * cell.d >= 200_000:
         return partial(_FactorSums, covariance, eta)

@@ -15,7 +15,7 @@ import numpy as np
 
 from mcengine.engine.arrays import Array, ratio, row_dot, slices, stacked
 from mcengine.engine.binomial import binomials
-from mcengine.engine.class_sums import ClassSums, Sampler, sampler_of
+from mcengine.engine.class_sums import ClassSums, SumsSampler, sampler_of
 from mcengine.engine.covariances import Covariance
 from mcengine.engine.gaps.independent import IndependentGaps
 from mcengine.engine.populations.base import FinitePopulation, Sample, concatenate
@@ -152,6 +152,16 @@ class DrawnRows(Training):
         return int(self.generator(index, Purpose.METHOD).integers(2**31))
 
 
+class HeldRows(DrawnRows):
+    """These rows in place of the drawn ones. Nothing is worked out beforehand, not even means."""
+
+    def __init__(self, problem: Problem, drawn: DrawnRows, rows: Sequence[Sample]) -> None:
+        super().__init__(problem, drawn.repetitions, drawn.settings)
+        self.rows = rows
+
+    _chunks = Training._chunks
+
+
 class DrawnStatistics(DrawnRows):
     """n₁ ~ Bin(n, prior), N_kj ~ Bin(n_k, 1 − η), μ̂_kj ~ N(μ_kj, σ²/N_kj), squares ~ σ²·χ²."""
 
@@ -234,9 +244,8 @@ class DrawnSums(DrawnRows):
         sampler = _sampler(self.problem, setting)
         assert sampler and isinstance(classes, GaussianClasses)
         positives = int(rng.binomial(n, classes.prior))
-        return list(
-            zip(classes.means, map(sampler, rng.spawn(2), (positives, n - positives)), strict=True)
-        )
+        sums = map(sampler, rng.spawn(2), (positives, n - positives))
+        return list(zip(classes.means, sums, strict=True))
 
     @cached_property
     def moments(self) -> Moments:
@@ -267,7 +276,7 @@ class DrawnSums(DrawnRows):
         return rows
 
 
-def _sampler(problem: Problem, setting: Setting) -> Sampler | None:
+def _sampler(problem: Problem, setting: Setting) -> SumsSampler | None:
     classes, gaps = setting.population, setting.gaps
     if isinstance(classes, GaussianClasses) and isinstance(gaps, IndependentGaps):
         return sampler_of(problem.cell, classes.covariance, gaps.eta)

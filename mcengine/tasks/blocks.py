@@ -91,8 +91,8 @@ class Block:
 
     def failure(self, error: str, detail: str) -> "Failure":
         """Of a block with one job."""
-        label, repetitions = self.jobs[0].stored_name, tuple(self.wanted[0])
-        return Failure(self.cell.id, self.seed, label, repetitions, error, detail)
+        name, repetitions = self.jobs[0].stored_name, tuple(self.wanted[0])
+        return Failure(self.cell.id, self.seed, name, repetitions, error, detail)
 
     def without(self, dropped: list[bool]) -> "Block | None":
         kept = [index for index, drop in enumerate(dropped) if not drop]
@@ -146,6 +146,6 @@ class Outcome:
     rows: list[Packed] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
-    # How often each (label, warning) was raised.
+    # How often each (name, warning) was raised.
     warnings: Counter[tuple[str, str]] = field(default_factory=Counter)
     reads: set[tuple[str, str, str]] = field(default_factory=set)

@@ -30,8 +30,8 @@ _LIBRARY_BYTES = 120e6
 _INTEGRAL_SECONDS = {
     Integral.NONE: (0.0, 0.0, 1e-6),
     Integral.UNEVEN_RATES: (2e-3, 5e-6, 0.0),
-    Integral.OVER_SUM: (0.0, 0.0, 5e-5),
-    Integral.SELF_MASKED: (2e-3, 3e-5, 3e-4),
+    Integral.MAR: (0.0, 0.0, 5e-5),
+    Integral.MNAR: (2e-3, 3e-5, 3e-4),
 }
 
 

@@ -16,7 +16,7 @@ from mcengine.engine.block import Job, compute
 from mcengine.engine.cell import KEYS, Cell
 from mcengine.engine.metrics.columns import COLUMN_BY_NAME
 from mcengine.engine.problem import Problem
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.fit import Measurement
 from mcengine.engine.threads import one_thread
 from mcengine.store.buffers import column
 from mcengine.store.schema import MEASURED, SHARED

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.special import gammaln
@@ -76,6 +77,12 @@ class KnownGaps(BlindGaps):
 
     def enumerate(self) -> Array | None:
         return self._every_mask() if self.listed else None
+
+    @cached_property
+    def every(self) -> tuple[Array, Array] | None:
+        """All patterns (P, d) and their probabilities, if they are few."""
+        masks = self.enumerate()
+        return None if masks is None else (masks, np.exp(self.log_probability(masks)))
 
     @abstractmethod
     def log_probability(self, observed: Array) -> Array:

@@ -31,7 +31,7 @@ _DEAD = -32.0
 
 
 @dataclass(frozen=True)
-class _SelfMasked:
+class _Transform:
     """P scores of J terms, scaled so that Σw² = 1. Terms are (P, J, 1); w = 0 marks padding."""
 
     cutoff: ClassVar[float] = 1e-10
@@ -49,10 +49,10 @@ class _SelfMasked:
     taylor: Array  # (P, J, order), of ψ(z·w)/ψ(0) in z
     noise: Array  # (P, 1), the scale of N, or 0 for the error
 
-    def take(self, rows: Array) -> "_SelfMasked":
+    def take(self, rows: Array) -> "_Transform":
         if len(rows) == len(self.b):
             return self
-        return _SelfMasked(*(getattr(self, each.name)[rows] for each in fields(self)))
+        return _Transform(*(getattr(self, each.name)[rows] for each in fields(self)))
 
     @property
     def reach(self) -> Array:
@@ -146,7 +146,7 @@ class _SelfMasked:
         return values * scale, 1e-14 * np.abs(scale)
 
 
-def self_masked_loss(
+def mnar_loss(
     selection: Selection,
     b: Array,
     a: Array,
@@ -188,7 +188,7 @@ def _scores(
     kept: Array,
     given_pattern: bool,
     brier: bool,
-) -> _SelfMasked:
+) -> _Transform:
     """Of the coordinates `kept` (R, J), with the two classes of a rule next to each other."""
 
     def by_term(table: Array) -> Array:
@@ -200,7 +200,7 @@ def _scores(
     w = (np.take_along_axis(w, kept, 1)[:, None] * signs).reshape(shape)
     log_seen, taylor = by_term(selection.log_seen), by_term(selection.taylor)
     taylor = taylor * np.vander(w.ravel(), taylor.shape[2], increasing=True).reshape(taylor.shape)
-    return _SelfMasked(
+    return _Transform(
         b=(margins / spread).reshape(-1, 1),
         a=a,
         w=w,
@@ -216,7 +216,7 @@ def _scores(
     )
 
 
-def _integrate(scores: _SelfMasked, shares: Array, known: Array, given_pattern: bool) -> Array:
+def _integrate(scores: _Transform, shares: Array, known: Array, given_pattern: bool) -> Array:
     a, w = scores.a[..., 0], scores.w[..., 0]
     seen = np.exp(scores.log_seen + scores.log_scale)[..., 0]
     mean = scores.b[:, 0] + row_dot(seen, a - scores.taylor[..., 1])

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import numpy as np
-
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell import AxisOf, Cell
 from mcengine.engine.component import Component
@@ -110,6 +108,4 @@ def gaps_of(cell: Cell, population: Population) -> Gaps:
 
 def listed_patterns(cell: Cell, population: Population) -> tuple[Array, Array] | None:
     """All patterns (P, d) and their probabilities, if the gaps are blind, known and few."""
-    if not (cell.mechanism and (gaps := known_gaps(cell))) or (masks := gaps.enumerate()) is None:
-        return None
-    return masks, np.exp(gaps.log_probability(masks))
+    return gaps.every if cell.mechanism and (gaps := known_gaps(cell)) else None

@@ -12,7 +12,6 @@ from mcengine.engine.gaps.independent import pattern_kinds
 from mcengine.engine.gaps.logit import GapsBySum, always_seen
 from mcengine.engine.mechanisms.base import Mechanism
 from mcengine.engine.populations.base import Population
-from mcengine.engine.populations.pilot import law_of_sum
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class MAR(Mechanism):
     ignorable = True
 
     def gaps(self, cell: Cell, population: Population) -> Gaps:
-        total = law_of_sum(population, always_seen(cell.d))
+        total = population.statistics(1.0 * (np.arange(cell.d) < always_seen(cell.d))[None])
         return GapsBySum(cell.d, total, cell.get("strength"), cell.get("eta"))
 
     def impossible(self, axis: AxisOf) -> Iterator[tuple[Array, str]]:

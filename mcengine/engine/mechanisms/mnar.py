@@ -7,7 +7,6 @@ from mcengine.engine.gaps.base import Gaps
 from mcengine.engine.gaps.logit import GapsByOwnValue
 from mcengine.engine.mechanisms.base import Mechanism
 from mcengine.engine.populations.base import Population
-from mcengine.engine.populations.pilot import law_of_entries
 
 
 @dataclass(frozen=True)
@@ -18,5 +17,6 @@ class MNAR(Mechanism):
     calibrated = entrywise = True
 
     def gaps(self, cell: Cell, population: Population) -> Gaps:
-        entries = law_of_entries(population)
-        return GapsByOwnValue(cell.d, entries, cell.get("strength"), cell.get("eta"))
+        return GapsByOwnValue(
+            cell.d, population.statistics(), cell.get("strength"), cell.get("eta")
+        )

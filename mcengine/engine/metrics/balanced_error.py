@@ -9,13 +9,13 @@ from mcengine.engine.arrays import CLASS_SIGNS, Array, z_score
 from mcengine.engine.covariances import Diagonal
 from mcengine.engine.gaps.base import BlindGaps
 from mcengine.engine.metrics.base import OnNewRows, TestSet
-from mcengine.engine.metrics.normal_scores import Piece, pieces_of
+from mcengine.engine.populations.base import GivenPatterns
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.populations.logistic import LogisticRows
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.evaluators import evaluate
-from mcengine.engine.risk.fit import Fit
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.fit import Fit, Measurement
+from mcengine.engine.risk.pieces import pieces_of
 from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule, Rule, TruePosterior
 from mcengine.engine.sigmoid import mean_sigmoid
 
@@ -32,7 +32,7 @@ class BalancedError(OnNewRows):
     def by_formula(self, fit: Fit) -> float | None:
         if not (pieces := pieces_of(fit)):
             return None
-        errors, shares = np.sum([_errors_and_shares(piece) for piece in pieces], axis=0)
+        errors, shares = np.sum([_errors_and_shares(*piece) for piece in pieces], axis=0)
         return float(np.mean(errors / shares)) if shares.all() else None
 
     def as_a_risk(self, fit: Fit) -> Measurement | None:
@@ -55,22 +55,19 @@ class BalancedError(OnNewRows):
         return float(missed + negative @ says_positive / negative.sum()) / 2
 
 
-def _errors_and_shares(piece: Piece) -> tuple[Array, Array]:
-    """By class: the chance that a row is of this piece and class and is misjudged, and at all."""
-    law, weights, biases = piece.population, piece.weights, piece.biases
-    variance = law.covariance.quadratic(weights)
-    if isinstance(law, GaussianClasses):
-        shares = np.array([law.prior, 1 - law.prior])
-        margins = CLASS_SIGNS * (weights @ law.means.T + biases[:, None])
+def _errors_and_shares(given: GivenPatterns, weights: Array, biases: Array) -> tuple[Array, Array]:
+    """By class: the chance that a row has these patterns and is misjudged, and that it has them."""
+    if isinstance(law := given.population, GaussianClasses):
+        shares, (margins, variance) = law.shares, law.score_law(weights, biases)
         errors = shares * ndtr(-z_score(margins, variance[:, None]))
     else:
         assert isinstance(law, LogisticRows)
         shares = mean_sigmoid(CLASS_SIGNS * law.label_mean, law.total_variance)
         # The two errors add up to the risk, and differ by P(Y = 1) − P(the rule says 1).
-        difference = shares[0] - ndtr(z_score(weights @ law.mean + biases, variance))
-        risk = np.exp(piece.given.log_error(weights, biases))
+        difference = shares[0] - ndtr(z_score(*law.score_law(weights, biases)[:2]))
+        risk = np.exp(law.log_error(weights, biases))
         errors = np.maximum(risk[:, None] + CLASS_SIGNS * difference[:, None], 0) / 2
-    return piece.mass @ errors, piece.mass.sum() * shares
+    return given.mass @ errors, given.mass.sum() * shares
 
 
 def _true_rule(classes: GaussianClasses) -> Rule:

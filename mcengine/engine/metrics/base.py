@@ -13,8 +13,7 @@ from mcengine.engine.cell_table import CellTable
 from mcengine.engine.component import Component
 from mcengine.engine.populations.base import Sample, concatenate
 from mcengine.engine.problem import FOLDS
-from mcengine.engine.risk.fit import Fit
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.fit import Fit, Measurement
 
 Better = Literal["lower", "higher"] | None
 _FEWEST_ROWS_IN_FOLD = 500

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcengine.engine.metrics.base import OnNewRows, TestSet
-from mcengine.engine.metrics.normal_scores import has_linear_log_odds, pieces_of
+from mcengine.engine.metrics.normal_scores import has_linear_log_odds
 from mcengine.engine.risk.fit import Fit
+from mcengine.engine.risk.pieces import pieces_of
 from mcengine.engine.rules import TruePosterior
 
 
@@ -22,10 +23,10 @@ class Brier(OnNewRows):
         if not (fit.rule.gives_probability and (pieces := pieces_of(fit))):
             return None
         if isinstance(fit.rule, TruePosterior):
-            return float(sum(each.mass @ each.given.bayes_brier for each in pieces))
+            return float(sum(each.given.bayes_brier.sum() for each in pieces))
         if not has_linear_log_odds(fit.rule):
             return None
-        return float(sum(p.mass @ p.given.brier(p.weights, p.biases) for p in pieces))
+        return float(sum(given.brier(weights, biases).sum() for given, weights, biases in pieces))
 
     def on_test_set(self, fit: Fit, test: TestSet) -> float | None:
         if (probability := test.probabilities(fit)) is None:

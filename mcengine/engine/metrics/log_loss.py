@@ -7,9 +7,10 @@ from scipy.special import log_expit
 
 from mcengine.engine.arrays import CLASS_SIGNS, Array
 from mcengine.engine.metrics.base import OnNewRows, TestSet
-from mcengine.engine.metrics.normal_scores import ClassScores, Piece, has_linear_log_odds, pieces_of
+from mcengine.engine.metrics.normal_scores import ClassScores, has_linear_log_odds
 from mcengine.engine.populations.logistic import LogisticRows
 from mcengine.engine.risk.fit import Fit
+from mcengine.engine.risk.pieces import pieces_of
 from mcengine.engine.sigmoid import mean_sigmoid, mean_softplus, mean_squared_sigmoid
 
 # A probability of 0 may be mere rounding, and would make the mean infinite. It counts as this.
@@ -31,9 +32,9 @@ class LogLoss(OnNewRows):
             return float(np.sum(law.mass * mean_softplus(-CLASS_SIGNS * law.mean, law.variance)))
         pieces = pieces_of(fit) if has_linear_log_odds(fit.rule) else []
         losses = [
-            each.mass @ _on_logistic_rows(each, each.population)
-            for each in pieces
-            if isinstance(each.population, LogisticRows)
+            given.mass @ _on_logistic_rows(given.population, weights, biases)
+            for given, weights, biases in pieces
+            if isinstance(given.population, LogisticRows)
         ]
         return float(sum(losses)) if losses and len(losses) == len(pieces) else None
 
@@ -49,14 +50,13 @@ class LogLoss(OnNewRows):
         return float(-weights[counted] @ logs[counted] / len(probability))
 
 
-def _on_logistic_rows(piece: Piece, rows: LogisticRows) -> Array:
+def _on_logistic_rows(rows: LogisticRows, weights: Array, biases: Array) -> Array:
     """E softplus(S) − E S·sigmoid(U), U being the log-odds of the complete row.
 
     By Stein's lemma the second term is E S·E sigmoid(U) + Cov(S, U)·E sigmoid′(U).
     """
-    mean, label = piece.weights @ rows.mean + piece.biases, np.array(rows.label_mean)
+    (mean, variance, shared), label = rows.score_law(weights, biases), np.array(rows.label_mean)
     share = mean_sigmoid(label, rows.total_variance)
     slope = share - mean_squared_sigmoid(label, np.array(rows.total_variance))
-    loss: Array = mean_softplus(mean, rows.covariance.quadratic(piece.weights))
-    loss -= mean * share + piece.weights @ rows.pull * slope
+    loss: Array = mean_softplus(mean, variance) - (mean * share + shared * slope)
     return loss

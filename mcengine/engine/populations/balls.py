@@ -16,13 +16,11 @@ from mcengine.engine.populations.base import Population
 class TwoBalls(Population):
     """`exchangeable` is set if the centres differ by one amount on that many first coordinates."""
 
+    complete_risk = 0.0
+
     def __init__(self, centres: Array, radii: Array, norm: float, exchangeable: int | None) -> None:
         self.centres, self.radii, self.norm, self.exchangeable = centres, radii, norm, exchangeable
         self.d = centres.shape[1]
-
-    @property
-    def complete_risk(self) -> float:
-        return 0.0
 
     def draw(self, rng: np.random.Generator, rows: int) -> tuple[Array, Array]:
         positive = rng.random(rows) < 0.5

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.covariances import Covariance
+from mcengine.engine.covariances import Covariance, Diagonal
 from mcengine.engine.gaps.base import Gaps
+from mcengine.engine.gaps.logit import NormalStatistics, PilotStatistics, Statistics
 
 
 @dataclass(frozen=True)
@@ -31,21 +33,11 @@ def concatenate(chunks: list[Sample]) -> Sample:
     )
 
 
-@dataclass(frozen=True)
-class NormalMixture:
-    """The law of X, for mechanisms that look at it: shares (2,), means (2, d) and a common Σ."""
-
-    shares: Array
-    means: Array
-    covariance: Covariance
-
-
 class Population(ABC):
     d: int
     prior: float = 0.5
     # The Σ within a class, where there is one to hand to the LDA methods.
     class_covariance: Covariance | None = None
-    features: NormalMixture | None = None
     # Its rows come with their gaps, so that no mechanism applies.
     own_gaps: bool = False
     # How many rows to draw at once, if a draw has a fixed cost.
@@ -79,6 +71,15 @@ class Population(ABC):
         """One sample after another."""
         return (self.sample(rng, rows, gaps) for rows in sizes)
 
+    def statistics(self, summed: Array | None = None) -> Statistics:
+        """The law of what a mechanism looks at: each entry, or the sum with these weights (1, d).
+
+        The pilot's stream is fixed, so that the mechanism is the same for every n and every seed.
+        """
+        rows = int(np.clip(2_000_000 // self.d, 100, 50_000))
+        pilot = self.draw(np.random.Generator(np.random.SFC64(0)), rows)[0]
+        return PilotStatistics(pilot if summed is None else pilot @ summed.T)
+
     def knows_posterior(self, gaps: Gaps) -> bool:
         return gaps.ignorable
 
@@ -109,14 +110,44 @@ class FinitePopulation(Population):
         raise ValueError("a fixed set of rows has no known posterior")
 
 
-class GivenPatterns(ABC):
-    """Formulas for P patterns. A rule is its weights (P, d), 0 at the gaps, and biases (P,)."""
+class NormalPopulation(Population):
+    """Its errors have a formula on each pattern, as long as the masks ignore X.
 
-    log_bayes: Array
+    A pattern's *signal* is pullᵀ·Σ_obs⁻¹·pull, and decides all that the Bayes rule achieves on it.
+    A rule on P patterns is its weights (P, d), 0 at the gaps, and its biases (P,).
+    """
+
+    # X is a mixture of two normal laws with these shares (2,), means (2, d) and Σ.
+    shares: Array
+    means: Array
+    covariance: Covariance
+    # Σ times `bayes_weights`.
+    pull: Array
 
     @property
     @abstractmethod
-    def bayes_brier(self) -> Array:
+    def bayes_weights(self) -> Array:
+        """The weights of the Bayes rule on complete rows."""
+
+    @cached_property
+    def signal(self) -> float:
+        """That of complete rows."""
+        return max(float(self.pull @ self.bayes_weights), 0.0)
+
+    @cached_property
+    def complete_risk(self) -> float:
+        return float(np.exp(self.log_bayes(np.array(self.signal))))
+
+    @abstractmethod
+    def bayes_rule(self, observed: Array) -> tuple[Array, Array]:
+        """A rule whose score has the sign of the true log-odds."""
+
+    @abstractmethod
+    def log_bayes(self, signals: Array) -> Array:
+        """The logarithm of the Bayes risk at each signal."""
+
+    @abstractmethod
+    def bayes_brier(self, signals: Array) -> Array:
         """E p(1 − p), the Brier score of the true posterior."""
 
     @abstractmethod
@@ -126,41 +157,88 @@ class GivenPatterns(ABC):
     def brier(self, weights: Array, biases: Array) -> Array:
         """The Brier score of sigmoid(score). Less `bayes_brier`, it is E(p̂ − p)²."""
 
+    @cached_property
+    def exchangeable(self) -> int | None:
+        """How many coordinates carry signal, if only the number seen among them matters."""
+        if not isinstance(self.covariance, Diagonal):
+            return None
+        signals = self.pull**2 / self.covariance.variances
+        if not (carried := signals[signals > 0]).size:
+            return self.d
+        return len(carried) if carried.max() <= carried.min() * (1 + 1e-13) else None
 
-class NormalPopulation(Population):
-    """Its errors have a formula on each pattern, as long as the masks ignore X."""
+    def statistics(self, summed: Array | None = None) -> Statistics:
+        if summed is None:
+            return NormalStatistics(self.shares, self.means, self.covariance.variances)
+        variance = self.covariance.quadratic(summed)
+        return NormalStatistics(self.shares, self.means @ summed.T, variance)
 
-    covariance: Covariance
-    # Set when only the number seen among this many coordinates decides the Bayes risk.
-    exchangeable: int | None = None
+    def given(self, masks: Array, mass: Array | None = None) -> "GivenPatterns":
+        return GivenPatterns(self, masks, np.ones(len(masks)) if mass is None else mass)
+
+
+class Patterns(ABC):
+    """Masks (P, d), their weights, and their parts (P,) of a mean. A failed integral is NaN.
+
+    A pattern's part is its value times its weight. The weight is its probability in a sum over all
+    patterns, and an importance weight over the sample size in a sample.
+    """
+
+    masks: Array
+    mass: Array
+    # In a sample, these are drawn. The others are added with their own probability.
+    drawn: Array | bool = True
+    # If the weights are shares of a random pool of masks, its size.
+    pool: float = np.inf
+
+    @abstractmethod
+    def error(self, weights: Array, biases: Array) -> Array: ...
+
+    @abstractmethod
+    def brier(self, weights: Array, biases: Array) -> Array: ...
 
     @property
     @abstractmethod
-    def complete_risk(self) -> float: ...
+    def bayes_error(self) -> Array: ...
 
     @property
     @abstractmethod
-    def bayes_weights(self) -> Array:
-        """The weights of the Bayes rule on complete rows."""
+    def bayes_brier(self) -> Array: ...
 
+    @property
     @abstractmethod
-    def bayes_rule(self, observed: Array) -> tuple[Array, Array]:
-        """Weights (P, d) and biases (P,) of a score that has the sign of the true log-odds."""
-
-    @abstractmethod
-    def given(self, observed: Array) -> GivenPatterns: ...
-
-    @abstractmethod
-    def bayes_given_count(self, seen: Array) -> Array:
-        """The Bayes risk for each such number."""
-
-    @abstractmethod
-    def brier_given_count(self, seen: Array) -> Array: ...
+    def approx_error(self) -> Array:
+        """Parts that add up to the Bayes risk less the risk on complete rows."""
 
 
-def equal_signals(signals: Array) -> int | None:
-    """How many coordinates carry signal, if all of those carry the same."""
-    carried = signals[signals > 0]
-    if not carried.size:
-        return len(signals)
-    return len(carried) if carried.max() <= carried.min() * (1 + 1e-13) else None
+class GivenPatterns(Patterns):
+    """Of masks that ignore the data."""
+
+    def __init__(self, population: NormalPopulation, masks: Array, mass: Array) -> None:
+        self.population, self.masks, self.mass = population, masks, mass
+        pull = population.pull
+        self.signals = np.maximum(population.covariance.solve(pull, masks) @ pull, 0)
+        self.log_bayes = population.log_bayes(self.signals)
+
+    def error(self, weights: Array, biases: Array) -> Array:
+        error: Array = self.mass * np.exp(self.population.log_error(weights, biases))
+        return error
+
+    def brier(self, weights: Array, biases: Array) -> Array:
+        brier: Array = self.mass * self.population.brier(weights, biases)
+        return brier
+
+    @cached_property
+    def bayes_error(self) -> Array:
+        error: Array = self.mass * np.exp(self.log_bayes)
+        return error
+
+    @cached_property
+    def bayes_brier(self) -> Array:
+        brier: Array = self.mass * self.population.bayes_brier(self.signals)
+        return brier
+
+    @cached_property
+    def approx_error(self) -> Array:
+        lost = np.maximum(self.bayes_error - self.mass * self.population.complete_risk, 0)
+        return np.where(self.masks.all(axis=1), 0.0, lost)

@@ -12,11 +12,8 @@ from mcengine.engine.component import sealed
 from mcengine.engine.covariances import Covariance, Dense, Diagonal
 from mcengine.engine.gaps.base import BlindGaps, Gaps
 from mcengine.engine.populations.base import (
-    GivenPatterns,
-    NormalMixture,
     NormalPopulation,
     Sample,
-    equal_signals,
 )
 from mcengine.engine.sigmoid import mean_squared_sigmoid
 
@@ -39,35 +36,23 @@ def log_bayes_error(squared_distance: Array, prior: Array | float) -> Array:
     return _log_error(_bayes_margins(squared_distance, prior), squared_distance, prior)
 
 
-def _brier(margins: Array, variance: Array, prior: float) -> Array:
-    brier: Array = mean_squared_sigmoid(-margins, variance[..., None]) @ [prior, 1 - prior]
-    return brier
-
-
 @sealed
 class GaussianClasses(NormalPopulation):
-    """δ is kept beside the means, since a large centre would leave their difference few digits."""
+    """δ is kept beside the means, since a large centre would leave their difference few digits.
+
+    A pattern's signal is the squared Mahalanobis distance between the classes.
+    """
 
     def __init__(self, centre: Array, delta: Array, covariance: Covariance, prior: float) -> None:
         self.d, self.centre, self.delta, self.prior = len(delta), centre, delta, prior
         self.covariance = self.class_covariance = covariance
         self.means = centre + CLASS_SIGNS[:, None] * delta / 2
-        self.features = NormalMixture(np.array([prior, 1 - prior]), self.means, covariance)
+        self.shares, self.pull = np.array([prior, 1 - prior]), delta
         self.prior_log_odds = float(np.log(prior / (1 - prior)))
-        if isinstance(covariance, Diagonal):
-            self.exchangeable = equal_signals(delta**2 / covariance.variances)
 
     @cached_property
     def bayes_weights(self) -> Array:
         return self.covariance.solve_complete(self.delta)
-
-    @cached_property
-    def squared_distance(self) -> float:
-        return max(float(self.delta @ self.bayes_weights), 0.0)
-
-    @cached_property
-    def complete_risk(self) -> float:
-        return float(np.exp(log_bayes_error(np.array(self.squared_distance), self.prior)))
 
     def draw(self, rng: np.random.Generator, rows: int) -> tuple[Array, Array]:
         positive = rng.random(rows) < self.prior
@@ -120,38 +105,23 @@ class GaussianClasses(NormalPopulation):
         weights = self.covariance.solve(self.delta, observed)
         return weights, self.prior_log_odds - weights @ self.centre
 
-    def given(self, observed: Array) -> GivenPatterns:
-        return _GivenPatterns(self, observed)
+    def log_bayes(self, signals: Array) -> Array:
+        return log_bayes_error(signals, self.prior)
 
-    def bayes_given_count(self, seen: Array) -> Array:
-        squared = self.squared_distance * (seen / (self.exchangeable or 1))
-        risk: Array = np.exp(log_bayes_error(squared, self.prior))
-        return risk
+    def bayes_brier(self, signals: Array) -> Array:
+        return self._brier(_bayes_margins(signals, self.prior), signals)
 
-    def brier_given_count(self, seen: Array) -> Array:
-        squared = self.squared_distance * (seen / (self.exchangeable or 1))
-        return _brier(_bayes_margins(squared, self.prior), squared, self.prior)
-
-
-class _GivenPatterns(GivenPatterns):
-    def __init__(self, classes: GaussianClasses, observed: Array) -> None:
-        self.classes = classes
-        self.squared = np.maximum(
-            classes.covariance.solve(classes.delta, observed) @ classes.delta, 0
-        )
-        self.log_bayes = log_bayes_error(self.squared, classes.prior)
-
-    @cached_property
-    def bayes_brier(self) -> Array:
-        prior = self.classes.prior
-        return _brier(_bayes_margins(self.squared, prior), self.squared, prior)
-
-    def _score_law(self, weights: Array, biases: Array) -> tuple[Array, Array]:
-        margins = CLASS_SIGNS * (weights @ self.classes.means.T + biases[:, None])
-        return margins, self.classes.covariance.quadratic(weights)
+    def score_law(self, weights: Array, biases: Array) -> tuple[Array, Array]:
+        """The mean of the score times the label in each class (P, 2), and its variance (P,)."""
+        margins = CLASS_SIGNS * (weights @ self.means.T + biases[:, None])
+        return margins, self.covariance.quadratic(weights)
 
     def log_error(self, weights: Array, biases: Array) -> Array:
-        return _log_error(*self._score_law(weights, biases), self.classes.prior)
+        return _log_error(*self.score_law(weights, biases), self.prior)
 
     def brier(self, weights: Array, biases: Array) -> Array:
-        return _brier(*self._score_law(weights, biases), self.classes.prior)
+        return self._brier(*self.score_law(weights, biases))
+
+    def _brier(self, margins: Array, variance: Array) -> Array:
+        brier: Array = mean_squared_sigmoid(-margins, variance[..., None]) @ self.shares
+        return brier

@@ -4,20 +4,15 @@ Y is the sign of U = intercept + βᵀX + L with L logistic, a mixture of centre
 component U and a linear score are jointly normal, so every error is a sum of Owen's T functions.
 """
 
-from functools import cached_property
-
 import numpy as np
 from scipy.special import expit, owens_t
 
 from mcengine.engine.arrays import Array, ratio, row_dot, slices, z_score
 from mcengine.engine.component import sealed
-from mcengine.engine.covariances import Covariance, Diagonal
+from mcengine.engine.covariances import Covariance
 from mcengine.engine.gaps.base import Gaps
 from mcengine.engine.populations.base import (
-    GivenPatterns,
-    NormalMixture,
     NormalPopulation,
-    equal_signals,
 )
 from mcengine.engine.sigmoid import VARIANCES, WEIGHTS, mean_sigmoid, mean_squared_sigmoid
 
@@ -56,9 +51,7 @@ class LogisticRows(NormalPopulation):
         self.label_mean = intercept + float(beta @ mean)
         self.total_variance = float(self.pull @ beta)
         self.label_variances = self.total_variance + VARIANCES
-        self.features = NormalMixture(np.full(2, 0.5), np.vstack([mean, mean]), covariance)
-        if isinstance(covariance, Diagonal):
-            self.exchangeable = equal_signals(self.pull * beta)
+        self.shares, self.means = np.full(2, 0.5), np.vstack([mean, mean])
 
     @property
     def bayes_weights(self) -> Array:
@@ -72,31 +65,29 @@ class LogisticRows(NormalPopulation):
         error: Array = np.maximum(terms @ WEIGHTS, 1e-300)
         return error
 
-    def bayes_error(self, explained: Array) -> Array:
-        """`explained` is the variance of E(βᵀX | the observed part)."""
+    def log_bayes(self, signals: Array) -> Array:
+        """A pattern's signal is the variance of E(βᵀX | the observed part)."""
         if self.label_mean:
-            return self.sign_error(np.array(self.label_mean), explained, explained)
-        hidden = np.maximum(self.total_variance - explained, 0)[..., None] + VARIANCES
-        error: Array = np.arctan2(np.sqrt(hidden), np.sqrt(explained)[..., None]) @ WEIGHTS / np.pi
-        return error
+            error = self.sign_error(np.array(self.label_mean), signals, signals)
+        else:
+            hidden = np.maximum(self.total_variance - signals, 0)[..., None] + VARIANCES
+            error = np.arctan2(np.sqrt(hidden), np.sqrt(signals)[..., None]) @ WEIGHTS / np.pi
+        log_error: Array = np.log(error)
+        return log_error
 
-    def bayes_brier(self, explained: Array) -> Array:
+    def bayes_brier(self, signals: Array) -> Array:
         """Half the chance that two labels drawn for the same observed part differ."""
         if self.label_mean:
             mean = np.array(self.label_mean)
-            differ = [self.sign_error(mean, each, explained) for each in self.label_variances]
+            differ = [self.sign_error(mean, each, signals) for each in self.label_variances]
             half: Array = WEIGHTS @ np.array(differ) / 2
             return half
         scales = np.sqrt(np.outer(self.label_variances, self.label_variances)).ravel()
-        weights, brier = np.outer(WEIGHTS, WEIGHTS).ravel(), np.empty(len(explained))
-        for part in slices(len(explained), len(scales)):
-            angles = np.arccos(np.minimum(explained[part, None] / scales, 1))
+        weights, brier = np.outer(WEIGHTS, WEIGHTS).ravel(), np.empty(len(signals))
+        for part in slices(len(signals), len(scales)):
+            angles = np.arccos(np.minimum(signals[part, None] / scales, 1))
             brier[part] = angles @ weights / (2 * np.pi)
         return brier
-
-    @cached_property
-    def complete_risk(self) -> float:
-        return float(self.bayes_error(np.array(self.total_variance)))
 
     def draw(self, rng: np.random.Generator, rows: int) -> tuple[Array, Array]:
         x = np.ascontiguousarray(self.covariance.draw(rng, rows))
@@ -118,39 +109,19 @@ class LogisticRows(NormalPopulation):
         weights = self.covariance.solve(self.pull, observed)
         return weights, self.label_mean - weights @ self.mean
 
-    def given(self, observed: Array) -> GivenPatterns:
-        return _GivenPatterns(self, observed)
-
-    def bayes_given_count(self, seen: Array) -> Array:
-        return self.bayes_error(self.total_variance * (seen / (self.exchangeable or 1)))
-
-    def brier_given_count(self, seen: Array) -> Array:
-        return self.bayes_brier(self.total_variance * (seen / (self.exchangeable or 1)))
-
-
-class _GivenPatterns(GivenPatterns):
-    def __init__(self, rows: LogisticRows, observed: Array) -> None:
-        self.rows = rows
-        self.explained = np.maximum(rows.covariance.solve(rows.pull, observed) @ rows.pull, 0)
-        self.log_bayes = np.log(rows.bayes_error(self.explained))
-
-    @cached_property
-    def bayes_brier(self) -> Array:
-        return self.rows.bayes_brier(self.explained)
-
-    def _score_law(self, weights: Array, biases: Array) -> tuple[Array, Array, Array]:
-        rows = self.rows
-        return biases + weights @ rows.mean, rows.covariance.quadratic(weights), weights @ rows.pull
+    def score_law(self, weights: Array, biases: Array) -> tuple[Array, Array, Array]:
+        """The mean and the variance of the score, and its covariance with βᵀX."""
+        return biases + weights @ self.mean, self.covariance.quadratic(weights), weights @ self.pull
 
     def log_error(self, weights: Array, biases: Array) -> Array:
-        log_error: Array = np.log(self.rows.sign_error(*self._score_law(weights, biases)))
+        log_error: Array = np.log(self.sign_error(*self.score_law(weights, biases)))
         return log_error
 
     def brier(self, weights: Array, biases: Array) -> Array:
-        mean, variance, shared = self._score_law(weights, biases)
+        mean, variance, shared = self.score_law(weights, biases)
         # sigmoid(S) is the chance that S plus logistic noise is positive, so
         # E(p̂ − 1{Y = 1})² = P(that sign is wrong) − E p̂(1 − p̂).
-        wrong = [self.rows.sign_error(mean, variance + noise, shared) for noise in VARIANCES]
+        wrong = [self.sign_error(mean, variance + noise, shared) for noise in VARIANCES]
         spread = mean_sigmoid(mean, variance) - mean_squared_sigmoid(mean, variance)
         brier: Array = WEIGHTS @ np.array(wrong) - spread
         return brier

@@ -5,15 +5,18 @@ which those that hide the most are picked most often. Either way each repetition
 unbiased, and independent of the others.
 """
 
-import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from mcengine.engine.arrays import Array, row_dot, slices
+from mcengine.engine.arrays import Array, row_dot, slices, stacked
 from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES, BlindGaps, KnownGaps
 from mcengine.engine.gaps.fixed import FixedGaps
+from mcengine.engine.gaps.independent import IndependentGaps
+from mcengine.engine.integrals.chain import chain_approximation_error
+from mcengine.engine.integrals.exchangeable import exchangeable_approximation_error
+from mcengine.engine.integrals.independent import independent_risk
 from mcengine.engine.integrals.tilting import (
     FixedCountMasks,
     TiltedMasks,
@@ -22,68 +25,22 @@ from mcengine.engine.integrals.tilting import (
     stratified,
 )
 from mcengine.engine.patterns import Groups
-from mcengine.engine.populations.base import GivenPatterns, NormalPopulation
+from mcengine.engine.populations.base import NormalPopulation, Patterns
+from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.problem import Setting
-from mcengine.engine.risk.bayes import BayesRisk, every_pattern, exact_bayes, exact_bayes_brier
-from mcengine.engine.risk.fit import Fit
-from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
+from mcengine.engine.risk.fit import Fit, Scored, grouped
+from mcengine.engine.risk.mask_laws import BayesRisk, MaskLaw
+from mcengine.engine.rules import FixedWeights
 
 # Above this risk on complete rows, no mask's error is over 50 times the mean.
 _ORDINARY_RISK = 0.01
 
 
-class _BlindPatterns(Patterns):
-    def __init__(self, masks: Array, given: GivenPatterns, mass: Array, complete: float) -> None:
-        self.masks, self.given, self.mass, self.complete = masks, given, mass, complete
-
-    def error(self, weights: Array, biases: Array) -> Array:
-        error: Array = self.mass * np.exp(self.given.log_error(weights, biases))
-        return error
-
-    def brier(self, weights: Array, biases: Array) -> Array:
-        brier: Array = self.mass * self.given.brier(weights, biases)
-        return brier
-
-    @cached_property
-    def bayes_error(self) -> Array:
-        error: Array = self.mass * np.exp(self.given.log_bayes)
-        return error
-
-    @cached_property
-    def bayes_brier(self) -> Array:
-        brier: Array = self.mass * self.given.bayes_brier
-        return brier
-
-    @cached_property
-    def approx_error(self) -> Array:
-        lost: Array = np.maximum(self.bayes_error - self.mass * self.complete, 0)
-        return np.where(self.masks.all(axis=1), 0.0, lost)
-
-
 class _BlindLaw(MaskLaw):
     smallest_remainder = 1e-9
 
-    def __init__(self, setting: Setting, population: NormalPopulation) -> None:
-        # The setting keeps its law, and a cycle would keep both beyond their repetition.
-        self.setting: Setting = weakref.proxy(setting)
+    def __init__(self, population: NormalPopulation) -> None:
         self.population = population
-
-    def weighted(self, masks: Array, mass: Array) -> Patterns:
-        population = self.population
-        return _BlindPatterns(masks, population.given(masks), mass, population.complete_risk)
-
-    @property
-    def bayes(self) -> BayesRisk | None:
-        return self.setting.shared(exact_bayes)
-
-    @property
-    def bayes_brier(self) -> float | None:
-        return self.setting.shared(exact_bayes_brier)
-
-    @property
-    def every(self) -> Patterns | None:
-        every = self.setting.shared(every_pattern)
-        return every and _BlindPatterns(*every, self.population.complete_risk)
 
     @cached_property
     def importance(self) -> Array:
@@ -94,30 +51,84 @@ class _BlindLaw(MaskLaw):
 
 class _KnownLaw(_BlindLaw):
     def __init__(self, setting: Setting, population: NormalPopulation, gaps: KnownGaps) -> None:
-        super().__init__(setting, population)
-        self.gaps, self.rates, self.varying = gaps, gaps.rates, gaps.varying
+        super().__init__(population)
+        self.gaps, self.rates, self.worth_preparing = gaps, gaps.rates, setting.worth_preparing
+        self._entries = setting.independent_entries
 
     def exactly(self, masks: Array) -> Patterns:
-        return self.weighted(masks, np.exp(self.gaps.log_probability(masks)))
+        return self.population.given(masks, np.exp(self.gaps.log_probability(masks)))
+
+    @cached_property
+    def every(self) -> Patterns | None:
+        return self.gaps.every and self.population.given(*self.gaps.every)
+
+    @cached_property
+    def _counts(self) -> tuple[Array, Array] | None:
+        """The share of the signal that is seen and its law, if nothing else matters to Bayes."""
+        carriers = self.population.exchangeable
+        if not (carriers and (law := self.gaps.count_law(carriers))):
+            return None
+        seen, mass = law
+        return seen[mass > 0] / carriers, mass[mass > 0]
+
+    @cached_property
+    def bayes(self) -> BayesRisk | None:
+        """Where it is a short sum or one integral."""
+        population, complete = self.population, self.population.complete_risk
+        # Summing differences keeps the approximation error accurate when it is tiny.
+        if self._counts:
+            seen, mass = self._counts
+            lost = np.exp(population.log_bayes(population.signal * seen)) - complete
+            error = float(mass @ ((seen < 1) * np.maximum(lost, 0)))
+        elif self.every:
+            error = float(self.every.approx_error.sum())
+        else:
+            error = self._integrated_approximation_error()
+        return BayesRisk(complete, error) if error >= 0 else None
+
+    def _integrated_approximation_error(self) -> float:
+        """Where independent gaps fall on independent entries, a Markov chain or one correlation."""
+        classes, gaps, error = self.population, self.gaps, np.nan
+        if not isinstance(classes, GaussianClasses):
+            return error
+        covariance, prior = classes.covariance, classes.prior
+        signal = classes.delta / np.sqrt(covariance.variances)
+        if self._entries:
+            weights, bias = signal[None], np.array([classes.prior_log_odds])
+            means, eta = np.array([signal, -signal]) / 2, self._entries[1]
+            (risk,) = independent_risk(weights, 0 * weights, bias, means, 1.0, prior, eta)
+            error = float(np.maximum(risk - classes.complete_risk, 0.0))
+        if isinstance(gaps, IndependentGaps) and self.worth_preparing:
+            if np.isnan(error) and (r := covariance.common_correlation) is not None:
+                error = exchangeable_approximation_error(signal, r, gaps.eta, prior)
+            if np.isnan(error) and (phi := covariance.chain_correlation) is not None:
+                error = chain_approximation_error(signal, phi, gaps.eta, prior)
+        return error
+
+    @cached_property
+    def bayes_brier(self) -> float | None:
+        if self._counts:
+            seen, mass = self._counts
+            return float(mass @ self.population.bayes_brier(self.population.signal * seen))
+        return float(self.every.bayes_brier.sum()) if self.every else None
 
     def _whole(self, masks: Array) -> Array:
         """From masks of the varying coordinates."""
         whole = np.tile(self.rates < 1, (len(masks), 1))
-        whole[:, self.varying] = masks
+        whole[:, self.gaps.varying] = masks
         return whole
 
     @cached_property
     def tilt(self) -> TiltedMasks | None:
         """None where plain draws serve: errors vary little, and gaps that matter are common."""
-        population, rates = self.population, self.rates[self.varying]
-        importance = self.importance[self.varying] + 1e-100
+        population, rates = self.population, self.rates[self.gaps.varying]
+        importance = self.importance[self.gaps.varying] + 1e-100
         common = np.sum(importance**2 / rates.clip(1e-300)) < 5
         if not rates.size or (common and population.complete_risk > _ORDINARY_RISK):
             return None
-        true = (FixedCountMasks if isinstance(self.gaps, FixedGaps) else TiltedMasks).untilted(
-            rates
-        )
-        if not self.setting.worth_preparing:
+        kind = FixedCountMasks if isinstance(self.gaps, FixedGaps) else TiltedMasks
+        true = kind.untilted(rates)
+        if not self.worth_preparing:
             return guess_tilt(true, importance)
         ends = np.array([self.rates < 1, np.zeros(population.d, bool)])
         log_complete, log_guessing = population.given(ends).log_bayes
@@ -137,10 +148,10 @@ class _KnownLaw(_BlindLaw):
         rng, count = fit.mask_draws()
         if not self.tilt:
             for masks in self.gaps.mask_chunks(rng, count):
-                yield self.weighted(masks, np.full(len(masks), 1 / count))
+                yield self.population.given(masks, np.full(len(masks), 1 / count))
             return
         for masks, log_weights in self.tilt.draw(rng, count):
-            yield self.weighted(self._whole(masks), np.exp(log_weights) / count)
+            yield self.population.given(self._whole(masks), np.exp(log_weights) / count)
         yield self._fullest
 
     @cached_property
@@ -152,9 +163,6 @@ class _KnownLaw(_BlindLaw):
 
 
 class _PooledLaw(_BlindLaw):
-    def exactly(self, masks: Array) -> None:
-        return None
-
     def sample(self, fit: Fit) -> Iterator[Patterns]:
         pool = fit.problem.mask_pool(fit.setting, fit.repetition).listed
         (size, d), (rng, count) = pool.shape, fit.mask_draws()
@@ -171,7 +179,7 @@ class _PooledLaw(_BlindLaw):
             rows = np.append(rows[picks], rows[gapped:])
             sizes = np.append(sizes[picks] / (count * chances[picks]), sizes[gapped:])
         for part in slices(len(rows), d, MASK_CHUNK_ENTRIES):
-            patterns = self.weighted(masks := pool[rows[part]], sizes[part] / size)
+            patterns = self.population.given(masks := pool[rows[part]], sizes[part] / size)
             patterns.drawn, patterns.pool = np.logical_and(drawn, ~masks.all(axis=1)), size
             yield patterns
 
@@ -182,4 +190,27 @@ def blind_law(setting: Setting) -> MaskLaw | None:
         return None
     if isinstance(gaps, KnownGaps):
         return _KnownLaw(setting, population, gaps)
-    return _PooledLaw(setting, population)
+    return _PooledLaw(population)
+
+
+def independent_entries(fits: Sequence[Fit]) -> Scored:
+    """The O(d) path: fixed weights on independent Gaussian entries with independent gaps."""
+    suited = (f for f in fits if isinstance(f.rule, FixedWeights) and f.setting.independent_entries)
+    for batch in grouped(suited, lambda fit: (fit.method, fit.setting.population.prior)):
+        rules = [fit.rule for fit in batch if isinstance(fit.rule, FixedWeights)]
+        laws = [each for fit in batch if (each := fit.setting.independent_entries)]
+        weights = np.array([rule.weights for rule in rules])
+        centres = np.array([rule.centre for rule in rules])
+        means = stacked([classes.means for classes, _ in laws])
+        variances = stacked([classes.covariance.variances for classes, _ in laws])
+        sigma = float(np.sqrt(variances.max()))
+        if variances.min() < variances.max():
+            # In units of each coordinate's own spread, all variances are 1.
+            spread, sigma = np.sqrt(variances), 1.0
+            weights, centres = weights * spread, centres / spread
+            means = means / spread[..., None, :]
+        biases, (classes, eta) = np.array([rule.bias for rule in rules]), laws[0]
+        risks = independent_risk(weights, centres, biases, means, sigma, classes.prior, eta)
+        for fit, risk in zip(batch, risks.tolist(), strict=True):
+            if risk >= 0 and (law := fit.setting.shared(blind_law)) and law.bayes:
+                yield fit, law.bayes.exact_row(risk)

@@ -11,13 +11,12 @@ import numpy as np
 from scipy.special import expit
 
 from mcengine.engine.arrays import CLASS_SIGNS, Array, ratio
+from mcengine.engine.populations.base import Patterns
 from mcengine.engine.problem import Setting
-from mcengine.engine.risk.bayes import BayesRisk
 from mcengine.engine.risk.blind import blind_law
-from mcengine.engine.risk.fit import Fit, Scored, by_repetition
+from mcengine.engine.risk.fit import Fit, Measurement, Scored, by_repetition
 from mcengine.engine.risk.mar import mar_law
-from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.mask_laws import BayesRisk, MaskLaw
 from mcengine.engine.risk.mnar import mnar_law
 from mcengine.engine.rules import LinearRule, PatternTable, TruePosterior
 
@@ -47,9 +46,8 @@ def fitted_patterns(fits: Sequence[Fit]) -> Scored:
 def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Measurement | None:
     """The table's constant score on all other patterns needs only their chance in each class."""
     d, count = law.population.d, len(rule.patterns)
-    complete = law.population.given(np.ones((1, d), bool))
     # Always to say +1 is to err on class −1.
-    negative = np.exp(complete.log_error(np.zeros((1, d)), np.ones(1))[0])
+    negative = np.exp(law.population.log_error(np.zeros((1, d)), np.ones(1))[0])
     negative -= own.error(np.zeros((count, d)), np.ones(count)).sum()
     rest = np.array([1 - own.mass.sum() - negative, negative])
     margins = CLASS_SIGNS * rule.fallback_score
@@ -69,7 +67,7 @@ def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Mea
         row |= {"evaluated_by": "patterns", "mask_spread": law.spread}
     if rule.gives_probability:
         if (best := law.bayes_brier) is None:
-            best = floor = complete.bayes_brier[0]
+            best = floor = law.population.given(np.ones((1, d), bool)).bayes_brier[0]
             for each, counted in [(own, np.ones(count)), *others]:
                 best += (each.bayes_brier - floor * each.mass) @ counted
         brier = own.brier(rule.weights, rule.biases).sum() + rest @ expit(-margins) ** 2

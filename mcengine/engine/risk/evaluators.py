@@ -10,16 +10,15 @@ from collections.abc import Sequence
 from math import isnan
 
 from mcengine.engine.risk import (
+    blind,
     by_pattern,
-    by_transform,
-    mixtures,
     mnar,
+    pieces,
     probing,
     sampled_rows,
     separability,
 )
-from mcengine.engine.risk.fit import Evaluator, Fit, Scored
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.fit import Evaluator, Fit, Measurement, Scored
 from mcengine.engine.rules import LinearRule
 
 # The values of the grid's `evaluation`.
@@ -31,13 +30,13 @@ def _probed(fits: Sequence[Fit]) -> Scored:
 
 
 _EVALUATORS: tuple[Evaluator, ...] = (
-    by_transform.independent_entries,
+    blind.independent_entries,
     by_pattern.known_bayes,
     mnar.fixed_weights,
     by_pattern.fitted_patterns,
     by_pattern.all_patterns,
     by_pattern.sampled_masks,
-    mixtures.own_patterns,
+    pieces.mixture_patterns,
     separability.disjoint_balls,
     _probed,
     sampled_rows.on_test_set,

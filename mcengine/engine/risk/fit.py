@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import expit
@@ -11,7 +11,6 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.populations.base import NormalPopulation, Sample
 from mcengine.engine.populations.mixture import PatternMixture
 from mcengine.engine.problem import Problem, Setting
-from mcengine.engine.risk.measurement import Measurement
 from mcengine.engine.rules import Rule, TruePosterior
 from mcengine.engine.streams import Purpose
 
@@ -60,6 +59,8 @@ class Fit:
         return self.rule.complete_weights(population.d)
 
 
+# The measured part of a result row, by column. A column that is left out is null.
+Measurement = dict[str, Any]
 # An evaluator gets fits in the order of their repetitions. It yields those that it can score, and
 # passes over the others. A fit's result may not depend on the fits of other methods.
 Scored = Iterator[tuple[Fit, Measurement]]

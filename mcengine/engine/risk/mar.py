@@ -11,11 +11,11 @@ from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES
 from mcengine.engine.gaps.logit import GapsBySum
 from mcengine.engine.integrals.mar import Loss, Scores, SumLaw, brier_loss, error_loss
 from mcengine.engine.patterns import all_masks
+from mcengine.engine.populations.base import Patterns
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.problem import Setting
-from mcengine.engine.risk.bayes import BayesRisk
 from mcengine.engine.risk.fit import Fit
-from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
+from mcengine.engine.risk.mask_laws import BayesRisk, MaskLaw
 
 
 def largest_summed(any_cost: bool) -> int:
@@ -93,7 +93,7 @@ class MARLaw(MaskLaw):
         spread, link = np.sqrt(with_sum @ self.always), gaps.link
         self._with_u = with_sum / spread
         self.sums = SumLaw(
-            shares=np.array([classes.prior, 1 - classes.prior]),
+            shares=classes.shares,
             centres=CLASS_SIGNS * (classes.delta @ self.always) / (2 * spread),
             intercepts=link.intercept + link.slope * (classes.means @ self.always - link.centre),
             slope=float(link.slope[0] * spread),
@@ -113,9 +113,7 @@ class MARLaw(MaskLaw):
         return float(self._for_bayes.bayes_brier.sum()) if self._for_bayes else None
 
     def scores(self, weights: Array, biases: Array) -> Scores:
-        classes = self.population
-        margins = CLASS_SIGNS * (weights @ classes.means.T + biases[:, None])
-        return Scores(margins, classes.covariance.quadratic(weights), weights @ self._with_u)
+        return Scores(*self.population.score_law(weights, biases), weights @ self._with_u)
 
     def bayes_scores(self, masks: Array) -> Scores:
         classes = self.population
@@ -124,7 +122,7 @@ class MARLaw(MaskLaw):
         margins = squared[:, None] / 2 + CLASS_SIGNS * classes.prior_log_odds
         return Scores(margins, squared, weights @ self._with_u)
 
-    @property
+    @cached_property
     def every(self) -> Patterns | None:
         few = self.population.d <= largest_summed(self.any_cost)
         return self._for_bayes if few else None
@@ -144,7 +142,7 @@ class MARLaw(MaskLaw):
     @cached_property
     def _proposal(self) -> tuple[Array, Array]:
         least = self.bayes_scores(self.always[None]).variance[0]
-        return self.sums.proposal(least, self.population.squared_distance)
+        return self.sums.proposal(least, self.population.signal)
 
     def sample(self, fit: Fit) -> Iterator[Patterns]:
         rng, patterns = fit.mask_draws()

@@ -1,48 +1,35 @@
-"""What a law of masks offers to the evaluators: patterns with weights.
-
-A pattern's part of a mean is its value times its weight. The weight is its probability in a sum
-over all patterns, and an importance weight over the sample size in a sample.
-"""
+"""What a law of masks offers to the evaluators: the Bayes risk, and patterns with weights."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-
-import numpy as np
+from dataclasses import dataclass
 
 from mcengine.engine.arrays import Array
-from mcengine.engine.populations.base import NormalPopulation
-from mcengine.engine.risk.bayes import BayesRisk
-from mcengine.engine.risk.fit import Fit
+from mcengine.engine.populations.base import NormalPopulation, Patterns
+from mcengine.engine.risk.fit import Fit, Measurement
 
 
-class Patterns(ABC):
-    """Masks (P, d), their weights, and their parts (P,) of a mean. A failed integral is NaN."""
-
-    masks: Array
-    mass: Array
-    # In a sample, these are drawn. The others are added with their own probability.
-    drawn: Array | bool = True
-    # If the weights are shares of a random pool of masks, its size.
-    pool: float = np.inf
-
-    @abstractmethod
-    def error(self, weights: Array, biases: Array) -> Array: ...
-
-    @abstractmethod
-    def brier(self, weights: Array, biases: Array) -> Array: ...
+@dataclass(frozen=True)
+class BayesRisk:
+    complete: float
+    approx_error: float
 
     @property
-    @abstractmethod
-    def bayes_error(self) -> Array: ...
+    def risk(self) -> float:
+        return self.complete + self.approx_error
 
-    @property
-    @abstractmethod
-    def bayes_brier(self) -> Array: ...
-
-    @property
-    @abstractmethod
-    def approx_error(self) -> Array:
-        """Parts that add up to the Bayes risk less the risk on complete rows."""
+    def exact_row(self, risk: float) -> Measurement:
+        bayes = self.risk
+        return {
+            # The Bayes risk is a lower bound, which only rounding can cross.
+            "risk": max(risk, bayes),
+            "bayes_risk": bayes,
+            "complete_risk": self.complete,
+            "excess_risk": max(risk - bayes, 0.0),
+            "approx_error": self.approx_error,
+            "evaluated_by": "exact",
+            "risk_se": 0.0,
+        }
 
 
 class MaskLaw(ABC):
@@ -55,22 +42,22 @@ class MaskLaw(ABC):
     spread: float = 0.0
 
     @property
-    @abstractmethod
     def bayes(self) -> BayesRisk | None:
         """Where it is exact."""
+        return None
 
     @property
-    @abstractmethod
-    def bayes_brier(self) -> float | None: ...
+    def bayes_brier(self) -> float | None:
+        return None
 
     @property
-    @abstractmethod
     def every(self) -> Patterns | None:
         """All patterns, if they are few."""
+        return None
 
-    @abstractmethod
     def exactly(self, masks: Array) -> Patterns | None:
         """These patterns with their probabilities, if those are known and worth their cost."""
+        return None
 
     @abstractmethod
     def sample(self, fit: Fit) -> Iterator[Patterns]:

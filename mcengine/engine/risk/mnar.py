@@ -8,14 +8,14 @@ import numpy as np
 from mcengine.engine.arrays import CLASS_SIGNS, Array, slices
 from mcengine.engine.gaps.base import MASK_CHUNK_ENTRIES
 from mcengine.engine.gaps.logit import GapsByOwnValue
-from mcengine.engine.integrals.mnar import self_masked_loss
+from mcengine.engine.integrals.mnar import mnar_loss
 from mcengine.engine.integrals.selection import STEEPEST, Selection
 from mcengine.engine.patterns import all_masks
+from mcengine.engine.populations.base import Patterns
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.problem import Setting
-from mcengine.engine.risk.bayes import BayesRisk
 from mcengine.engine.risk.fit import Fit, Scored, grouped
-from mcengine.engine.risk.mask_laws import MaskLaw, Patterns
+from mcengine.engine.risk.mask_laws import BayesRisk, MaskLaw
 from mcengine.engine.rules import Discriminant, FixedWeights, Rule
 
 # From this d on, a test set costs more than the integrals of a sample of masks.
@@ -37,7 +37,7 @@ class _GivenMasks(Patterns):
         law = self.law
         a, w = weights[:, None] * law.half_gaps, weights * law.spreads
         at_centre = biases + weights @ law.population.centre
-        return self_masked_loss(law.selection, at_centre, a, w, self.shares, True, brier)
+        return mnar_loss(law.selection, at_centre, a, w, self.shares, True, brier)
 
     def error(self, weights: Array, biases: Array) -> Array:
         return self._expected(weights, biases, brier=False)
@@ -60,7 +60,7 @@ class _GivenMasks(Patterns):
     def bayes_brier(self) -> Array:
         return self.brier(*self._bayes_rule)
 
-    @property
+    @cached_property
     def approx_error(self) -> Array:
         lost: Array = self.bayes_error - self.mass * self.law.population.complete_risk
         return lost
@@ -74,7 +74,6 @@ class MNARLaw(MaskLaw):
         self.worth_sampling = any_cost or classes.d >= SMALLEST_SAMPLED
         self.spreads = np.sqrt(classes.covariance.variances)
         self.half_gaps = CLASS_SIGNS[:, None] * classes.delta / 2
-        self.shares = np.array([classes.prior, 1 - classes.prior])
         # A gap adds the log ratio of its chances in the two classes to the Bayes score.
         self.evidence = selection.log_missing[0] - selection.log_missing[1]
 
@@ -96,14 +95,12 @@ class MNARLaw(MaskLaw):
     def of_sums(self, weights: Array, offsets: Array, biases: Array, brier: bool) -> Array:
         """Of R rules biases + Σ_seen (offsets + weights·(x − the classes' centre))."""
         a = weights[:, None] * self.half_gaps + offsets[:, None]
-        shares = np.tile(self.shares, (len(biases), 1))
-        return self_masked_loss(
-            self.selection, biases, a, weights * self.spreads, shares, False, brier
-        )
+        shares = np.tile(self.population.shares, (len(biases), 1))
+        return mnar_loss(self.selection, biases, a, weights * self.spreads, shares, False, brier)
 
     def _log_joint(self, masks: Array) -> Array:
         seen, missing = self.selection.log_seen, self.selection.log_missing
-        log_joint: Array = np.log(self.shares) + masks @ seen.T + ~masks @ missing.T
+        log_joint: Array = np.log(self.population.shares) + masks @ seen.T + ~masks @ missing.T
         return log_joint
 
     def exactly(self, masks: Array) -> Patterns | None:
@@ -118,7 +115,7 @@ class MNARLaw(MaskLaw):
 
     def sample(self, fit: Fit) -> Iterator[Patterns]:
         rng, count = fit.mask_draws()
-        negative = (np.arange(count) + rng.random(count)) / count >= self.shares[0]
+        negative = (np.arange(count) + rng.random(count)) / count >= self.population.shares[0]
         for part in slices(count, self.population.d, MASK_CHUNK_ENTRIES):
             rates = np.exp(self.selection.log_missing)[negative[part].astype(int)]
             log_joint = self._log_joint(masks := rng.random(rates.shape) >= rates)

@@ -25,8 +25,8 @@ class Integral(Enum):
 
     NONE = auto()
     UNEVEN_RATES = auto()
-    OVER_SUM = auto()
-    SELF_MASKED = auto()
+    MAR = auto()
+    MNAR = auto()
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ def _law_of(cell: Cell) -> _Law | None:
         return _Law(exact_bayes=False, sums_tables=False)
     if is_ignorable(cell) and outline.gaussian_classes:
         listed = 1 << d - always_seen(d) if d <= mar.largest_summed(any_cost) else None
-        return _Law(d <= mar.largest_summed(prepared), Integral.OVER_SUM, listed)
+        return _Law(d <= mar.largest_summed(prepared), Integral.MAR, listed)
     if is_entrywise(cell) and model.is_uncorrelated(cell):
         listed = 1 << d if d <= mnar.largest_summed(any_cost) else None
         sampled = any_cost or d >= mnar.SMALLEST_SAMPLED
-        integral = Integral.SELF_MASKED
+        integral = Integral.MNAR
         return _Law(True, integral, listed, integral, sampled or bool(listed), sampled)
     return None
 
@@ -107,7 +107,7 @@ def predict_scoring(cell: Cell, method: "Method") -> Scoring:
         return Scoring("exact", law.listed, law.integral)
     if law.worth_sampling:
         count = cell.get("patterns")
-        count = mar.masks_drawn(count, cell.d) if law.integral is Integral.OVER_SUM else count
+        count = mar.masks_drawn(count, cell.d) if law.integral is Integral.MAR else count
         return Scoring("patterns", count, law.integral)
     return Scoring("test_set")
 

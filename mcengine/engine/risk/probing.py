@@ -18,9 +18,8 @@ from mcengine.engine.gaps.base import MOST_ENUMERATED
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.populations.base import concatenate
 from mcengine.engine.risk.by_pattern import all_patterns, law_of, sampled_masks
-from mcengine.engine.risk.fit import Fit, Scored
-from mcengine.engine.risk.measurement import Measurement
-from mcengine.engine.risk.mixtures import mixture_formulas
+from mcengine.engine.risk.fit import Fit, Measurement, Scored
+from mcengine.engine.risk.pieces import listed_formulas
 from mcengine.engine.rules import FixedWeights, LinearRule
 from mcengine.engine.streams import Purpose
 from mcengine.engine.training import draw_training
@@ -200,7 +199,7 @@ def probed(fits: Sequence[Fit], score: Callable[[Fit], Measurement | None]) -> S
     for fit in fits:
         if isinstance(fit.rule, LinearRule) or not fit.rule.ranks:
             continue
-        if not (law_of(fit.setting) or fit.setting.shared(mixture_formulas)):
+        if not (law_of(fit.setting) or fit.setting.shared(listed_formulas)):
             continue
         probe, row = _Probe(fit), None
         with suppress(_NotAffine), fit.rule.muted():

@@ -14,8 +14,7 @@ from scipy.special import expit
 from mcengine.engine.arrays import Array
 from mcengine.engine.populations.base import Sample, concatenate
 from mcengine.engine.problem import FOLDS
-from mcengine.engine.risk.fit import Fit, Scored, by_repetition
-from mcengine.engine.risk.measurement import Measurement
+from mcengine.engine.risk.fit import Fit, Measurement, Scored, by_repetition
 from mcengine.engine.rules import TruePosterior
 
 # Users' classifiers pay for each call, so they get several chunks at once.

@@ -18,13 +18,6 @@ def _count_law(gaps: BlindGaps, coordinates: int | None) -> tuple[Array, Array] 
     return gaps.count_law(coordinates) if coordinates and isinstance(gaps, KnownGaps) else None
 
 
-@lru_cache(maxsize=1)
-def _every_mask(gaps: BlindGaps) -> tuple[Array, Array] | None:
-    if isinstance(gaps, KnownGaps) and (masks := gaps.enumerate()) is not None:
-        return masks, np.exp(gaps.log_probability(masks))
-    return None
-
-
 def disjoint_balls(fits: Sequence[Fit]) -> Scored:
     """Exact if only the number of coordinates seen matters or patterns are few; else sampled."""
     for fit in fits:
@@ -35,7 +28,7 @@ def disjoint_balls(fits: Sequence[Fit]) -> Scored:
         terms, way = balls.separation_terms(), "exact"
         if law := _count_law(gaps, balls.exchangeable):
             share = law[1] @ (law[0] * terms[0] > 1)
-        elif every := _every_mask(gaps):
+        elif isinstance(gaps, KnownGaps) and (every := gaps.every):
             share = every[1] @ (every[0] @ terms > 1)
         else:
             rng, count = fit.mask_draws()

@@ -6,7 +6,7 @@ import pytest
 
 from mcengine.engine.block import compute
 from mcengine.engine.integrals import chain
-from mcengine.engine.integrals import mnar as self_masked
+from mcengine.engine.integrals import mnar as mnar_integrals
 from mcengine.engine.patterns import all_masks
 from mcengine.engine.problem import Problem
 from mcengine.engine.risk import blind, mar
@@ -83,8 +83,8 @@ def summed(repetitions, **keys):
     given = setting.population.given(masks)
     mass = np.exp(setting.gaps.log_probability(masks))
     training = draw_training(problem, range(repetitions), [setting] * repetitions)
-    errors = [given.log_error(*rule.coefficients(masks)) for rule in job.method.fit(training)]
-    return mass @ np.exp(given.log_bayes), np.exp(errors) @ mass
+    errors = [given.error(*rule.coefficients(masks)) for rule in job.method.fit(training)]
+    return mass @ np.exp(given.log_bayes), errors @ mass
 
 
 def matrix_file(folder, matrix):
@@ -170,7 +170,7 @@ def test_an_integral_that_declines_says_how_its_row_was_scored(monkeypatch):
 
     assert how(mechanism="mnar", d=3, strength=100) == "test_set"
     assert how(mechanism="mar", d=16, strength=100) == "patterns"
-    monkeypatch.setattr(self_masked, "integrate", lambda *arguments: np.nan)
+    monkeypatch.setattr(mnar_integrals, "integrate", lambda *arguments: np.nan)
     assert how(mechanism="mnar", d=3) == "test_set"
     monkeypatch.setattr(chain, "_MOST_PRODUCTS", 0)
     assert rows_of(methods=["bayes"], d=14, **AR1)[0].evaluated_by[0] == "patterns"
