@@ -54,6 +54,8 @@ class Inputs:
     sources: dict[str, bytes] = field(default_factory=dict)
     # The live objects of a dict grid, by the text that stands for each.
     objects: dict[str, Any] = field(default_factory=dict)
+    # The entry of the grid that each component came from, by its kind and stored name.
+    entries: dict[tuple[str, str], Mapping[str, Any]] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     _parsed: dict[str, tuple[DataFile, Any]] = field(default_factory=dict)
     _labels: dict[str, str] = field(default_factory=dict)

@@ -1,5 +1,6 @@
-"""Finding out what a user's model returns, since that decides which keys apply to its cells."""
+"""What users' models and mechanisms return, which decides the keys and methods that apply."""
 
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,13 +10,15 @@ from mcengine.engine.cell import Cell
 from mcengine.engine.component import Mistake
 from mcengine.engine.covariances import Diagonal
 from mcengine.engine.gaps.independent import IndependentGaps
+from mcengine.engine.mechanisms.base import Mechanism
 from mcengine.engine.models.base import Model, Outline
 from mcengine.engine.populations.base import NormalPopulation, Population
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.populations.mixture import PatternMixture
+from mcengine.engine.problem import Problem
 from mcengine.errors import BadValue
 from mcengine.grid.inputs import Caller, Inputs
-from mcengine.usercode.plugins.data import UserModel
+from mcengine.usercode.plugins.data import UserMechanism, UserModel
 from mcengine.usercode.plugins.functions import Raised
 
 
@@ -38,6 +41,22 @@ def with_outline(model: Model, cells: list[Cell], inputs: Inputs) -> Model:
 
     key = f"outline:{model.stored_name}:{cells[0].covariance}:{cells[0].d}"
     return replace(model, seen=Outline(**inputs.remembered(key, ask)))
+
+
+def with_trial(mechanism: Mechanism, cell: Cell, inputs: Inputs) -> Mechanism:
+    """Only a call tells whether the `Gaps` of this cell's mechanism bring a posterior."""
+    if isinstance(mechanism, UserMechanism) and mechanism.gives_posterior:
+        with suppress(BadValue):
+            if inputs.caller(f"the mechanism {mechanism.name}", _lacks_posterior, cell):
+                return replace(mechanism, lacks_posterior=True)
+    return mechanism
+
+
+def _lacks_posterior(cell: Cell) -> bool:
+    try:
+        return not Problem(cell, 0).setting(0).knows_posterior
+    except (Mistake, Raised):  # the trial before a run tells of these
+        return False
 
 
 def _try(model: UserModel, cells: list[Cell]) -> tuple[Outline | None, list[Exception]]:

@@ -14,6 +14,7 @@ from mcengine.engine.metrics.columns import COLUMN_BY_NAME
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import BUILT_IN, Catalog
 from mcengine.grid.entries.components import COMPONENT_KEYS
+from mcengine.grid.entries.values import listed
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.option_types import option_values
@@ -29,6 +30,7 @@ from mcengine.usercode.plugins.metric import UserMetric
 
 _COLUMNS = ("experiment", *SCHEMAS["risk"].names, *SCHEMAS["separability"].names)
 _OBJECT = re.compile(r"object:\d+")
+_LONGEST_LABEL = 60
 _UNMARKED = "put @plugin.method, or the decorator of its kind, above the function"
 
 
@@ -36,10 +38,9 @@ def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Cata
     """A plugin serves the whole grid, wherever it is named. Live objects are resolved in place."""
     loader, references = _Loader(inputs), []
     for table in tables:
-        value = table.get("plugins", [])
-        entries = value if isinstance(value, list) else [value]
-        if all(isinstance(entry, str) for entry in entries):
-            references += [entry.strip() for entry in entries]
+        value = table.pop("plugins", [])
+        if all(isinstance(entry, str) for entry in listed(value)):
+            references += [entry.strip() for entry in listed(value)]
         else:
             loader.problems.append(
                 f'plugins = {shown(value)} must list names in quotes: ["mine.py"]'
@@ -52,6 +53,8 @@ def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Cata
         else:
             with loader.noting(f"plugin {shown(reference)}"):
                 loader.add(plugin_components(reference, inputs))
+    # A function that was given in place of its name is a plugin too.
+    tables[0]["plugins"] = list(dict.fromkeys([*references, *loader.names]))
     return loader.catalog, list(dict.fromkeys(loader.problems))
 
 
@@ -62,7 +65,8 @@ class _Loader:
         self.inputs, self.catalog, self.problems = inputs, Catalog(), list[str]()
         self._reading = uuid4().hex
         self._codes: dict[str, LiveCode] = {}
-        self._names: dict[str, str] = {}
+        # The names of the marked live functions, by the text that stands for each.
+        self.names: dict[str, str] = {}
 
     @contextmanager
     def noting(self, subject: str) -> Iterator[None]:
@@ -89,23 +93,27 @@ class _Loader:
             with self.noting(key):
                 if value not in self._codes:
                     self._codes[value] = live_code(value, self._reading, self.inputs)
-                return self._stand_in(self._codes[value], key, in_estimator)
+                return self._stand_in(value, key, in_estimator)
         return value
 
-    def _stand_in(self, code: LiveCode, key: str, in_estimator: bool) -> Any:
-        part = Part.of(code.text, Function.of_estimator("", code.library, code.origin, code), None)
+    def _stand_in(self, reference: str, key: str, in_estimator: bool) -> Any:
+        code = self._codes[reference]
+        function = Function.of_estimator("", code.library, code.origin, code)
+        part = Part.of(code.text, function, None, reference)
         if in_estimator:
             return part
         if code.has_fit and key == "methods":
-            return {"name": code.attribute, "estimator": part}
+            # Its parameters tell it from another of its class.
+            label = {"label": code.text} if len(code.text) <= _LONGEST_LABEL else {}
+            return {"name": code.attribute, "estimator": part, **label}
         if not code.is_marked:
             named = key in (*COMPONENT_KEYS, "plugins", "name")
             mend = _UNMARKED if named else "an option takes numbers, text and lists of them"
             raise BadValue(f"cannot hold {code.text}: {mend}")
-        if code.digest not in self._names:
+        if reference not in self.names:
             self.add(components := live_components(code, self.inputs))
-            self._names[code.digest] = components[0].name
-        return self._names[code.digest]
+            self.names[reference] = components[0].name
+        return self.names[reference]
 
 
 def plugin_problems(catalog: Catalog, experiments: Sequence[Experiment]) -> Iterator[str]:

@@ -26,7 +26,7 @@ from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
 from mcengine.grid.entries.values import Axis, Listed, Number, Range, Span
 from mcengine.grid.expressions import Expression
 from mcengine.grid.inputs import Inputs
-from mcengine.grid.outlines import with_outline
+from mcengine.grid.outlines import with_outline, with_trial
 from mcengine.messages import shown
 
 _MOST_PRODUCTS = 5000
@@ -199,11 +199,20 @@ def products(
                         continue
                     product.corner()  # refuses expressions that its keys cannot fill
                     variants = plan.shifted(product, shifts) if shifts else [product]
-                    for each in variants:
+                    for each in (_with_tried_gaps(x, inputs) for x in variants):
                         found += [each] if "n_test" in given else testing_on_the_rest(each)
                 except BadValue as error:
                     problems.append(str(error))
     return found, list(dict.fromkeys(problems))
+
+
+def _with_tried_gaps(product: Product, inputs: Inputs) -> Product:
+    if not (mechanism := product.tested_mechanism) or not mechanism.user_code:
+        return product
+    mechanism = with_trial(mechanism, product.corner(largest=False).tested, inputs)
+    if product.test and product.test.mechanism:
+        return replace(product, test=replace(product.test, mechanism=mechanism))
+    return replace(product, mechanism=mechanism)
 
 
 def testing_on_the_rest(product: Product) -> list[Product]:

@@ -13,6 +13,7 @@ from mcengine.engine.cell import KEYS
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
+from mcengine.engine.metrics.base import Metric
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.values import ALIASES, Axis, Choice, Listed, Number, Span
@@ -22,6 +23,7 @@ from mcengine.messages import nearest, shown
 
 MOST_ANSWERS = 200
 MOST_FREE = 10
+_PINS = (0.5, 0.37, 0.71, 0.13, 0.93, 0, 1)
 
 Kind = Literal["smallest", "largest", "worst"]
 _FOR_THRESHOLDS = {
@@ -51,12 +53,15 @@ class Freedom:
                 free.keys[key] = span
                 values[key] = Listed(tuple(dict.fromkeys(map(span.at, (0, 0.5, 1)))))
             elif key in ("model", "mechanism", "methods") and value:
-                values[key] = list(map(free._pinned, value))
+                values[key] = [free._pinned(each, value) for each in value]
         return free
 
-    def _pinned(self, component: Component) -> Component:
+    def _pinned(self, component: Component, others: list[Component]) -> Component:
+        """At values that no other entry has, since the two would then count as one."""
         if spans := {k: v for k, v in component.options.items() if isinstance(v, Span)}:
-            component = component.with_options({name: x.at(0.5) for name, x in spans.items()})
+            places = ({k: x.at(share) for k, x in spans.items()} for share in _PINS)
+            pinned = list(map(component.with_options, places))
+            component = next((x for x in pinned if x not in (*others, *self.options)), pinned[0])
             self.options[component] = {f"{component.kind}_{k}": x for k, x in spans.items()}
         return component
 
@@ -77,19 +82,21 @@ class Box:
     spans: dict[str, Span]
 
     def at(self, point: Mapping[str, Any]) -> tuple[Product, Method]:
-        def moved(part: Any) -> Any:
-            own = (name for name in point if name not in KEYS and name.startswith(f"{part.kind}_"))
-            options = {name.partition("_")[2]: point[name] for name in own}
-            return part.with_options(options) if options else part
-
-        parts = {part.kind: moved(part) for part in self.product.parts}
+        parts = {part.kind: moved(part, point) for part in self.product.parts}
         values = {key: value for key, value in point.items() if key in KEYS}
         values |= {kind: part.stored_name for kind, part in parts.items()}
         axes = self.product.axes | {key: Listed((value,)) for key, value in values.items()}
         product = replace(self.product, axes=axes, **parts)
         if "n_test" in product.derived:
             (product,) = testing_on_the_rest(product)
-        return product, moved(self.method)
+        return product, moved(self.method, point)
+
+
+def moved(part: Any, point: Mapping[str, Any]) -> Any:
+    """The component with those options that the point sets."""
+    own = (name for name in point if name not in KEYS and name.startswith(f"{part.kind}_"))
+    options = {name.partition("_")[2]: point[name] for name in own}
+    return part.with_options(options) if options else part
 
 
 @dataclass(frozen=True)
@@ -146,7 +153,7 @@ def read_question(
     if kind == "worst":
         question, methods = _about_a_claim(question, table, catalog)
     else:
-        question, methods = _about_a_threshold(question, table, free)
+        question, methods = _about_a_threshold(question, table, free, catalog)
     boxes = list(itertools.islice(_boxes(products, methods, free), MOST_ANSWERS + 1))
     if len(boxes) > MOST_ANSWERS:
         raise BadValue(f"would give more than {MOST_ANSWERS} answers, the limit; shorten the lists")
@@ -185,7 +192,7 @@ def _about_a_claim(
 
 
 def _about_a_threshold(
-    question: Question, table: Mapping[str, Any], free: Freedom
+    question: Question, table: Mapping[str, Any], free: Freedom, catalog: Catalog
 ) -> tuple[Question, list[Method]]:
     template, subject = question.template, ALIASES.get(question.subject, question.subject)
     options = [name for spans in free.options.values() for name in spans]
@@ -195,7 +202,10 @@ def _about_a_threshold(
         key: _read(table, key, kind) for key, kind in _FOR_THRESHOLDS.items() if key in table
     }
     metric = None if template.measure == "risk" else next(iter(template.quantities))
+    unlisted = [x.name for x in catalog.every(Metric) if x.name not in template.quantities]
     if "metric" in table:
+        if table["metric"] in unlisted:
+            raise BadValue(f"has metric = {shown(table['metric'])}, which is not in metrics")
         metric = _read(table, "metric", Choice(tuple(template.quantities)))
     if metric and not ((quantity := template.quantities[metric]).better or quantity.of_model):
         raise BadValue(

@@ -89,7 +89,9 @@ def read_grid(
     if isinstance(source, Mapping):
         return parse_grid(tomli_w.dumps(_plain(source, inputs.objects)), inputs, "The grid")
     inputs.folder = (path := Path(source)).parent
-    if home := Folder.of_grid(path):
+    # A results folder's counterexamples find their files as its own grid does.
+    own = path.with_name("grid.toml") if path.match("counterexample-*.toml") else path
+    if home := Folder.of_grid(own):
         inputs.folder, inputs.copies = home.source_root(), home.copies()
     return parse_grid(read_text(path), inputs, str(path))
 
@@ -220,7 +222,7 @@ def resolve_grid(
     top: dict[str, Any], tables: list[dict[str, Any]], catalog: Catalog, inputs: Inputs, origin: str
 ) -> Grid:
     title = _read_title(top.pop("title", None), origin)
-    plugins = [name for each in (top, *tables) for name in _listed(each.pop("plugins", []))]
+    plugins = top.pop("plugins", [])
     defaults, wrong = _entries(top, catalog, inputs)
     problems = [f"top level: {problem}" for problem in wrong]
     drafts, typed, names = {}, {}, Counter[str]()
@@ -254,10 +256,6 @@ def resolve_grid(
     used = {key for each in drafts.values() for product in each.products for key in product.takes}
     idle = [key for key in defaults if key in KEYS and key not in used]
     return Grid("", experiments, inputs, idle, catalog, title, questions)
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _entries(

@@ -74,6 +74,10 @@ def print_results(analysis: Analysis) -> None:
     if rows := analysis.overview["rows"]:
         print_table(overview.COLUMNS, rows, range(2, 4))
         _say(*analysis.overview["lines"], "")
+    print_answers(analysis)
+
+
+def print_answers(analysis: Analysis) -> None:
     answers = analysis.record.answers
     several = len({each.name for each in analysis.record.experiments}) > 1
     for each in answers[:_MOST_LINES]:

@@ -36,15 +36,19 @@ from mcengine.usercode.plugins.method import UserMethod
 class Part(str):
     """A value in `params` that is an object or a nested estimator. It reads as its text."""
 
-    __slots__ = ("function", "params")
+    __slots__ = ("function", "params", "reference")
     function: Function
     # None for a live object, which is handed over as it is.
     params: Mapping[str, Any] | None
+    # What stands for it in the grid's text.
+    reference: str
 
     @classmethod
-    def of(cls, text: str, function: Function, params: Mapping[str, Any] | None) -> "Part":
+    def of(
+        cls, text: str, function: Function, params: Mapping[str, Any] | None, reference: str
+    ) -> "Part":
         part = cls(text)
-        part.function, part.params = function, params
+        part.function, part.params, part.reference = function, params, reference
         return part
 
 

@@ -62,6 +62,11 @@ class LiveCode(Code):
     def imports(self) -> set[str]:
         return {"cloudpickle", *self.libraries} - sys.stdlib_module_names - {"mcengine"}
 
+    @cached_property
+    def packages(self) -> set[str]:
+        """The user's modules that it imports when it is called, which are read from their files."""
+        return {name for name in self.libraries if is_users(sys.modules.get(name))} - {"__main__"}
+
     @property
     def files(self) -> tuple[DataFile, ...]:
         return (self.payload,)

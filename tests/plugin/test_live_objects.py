@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
@@ -167,3 +168,26 @@ def test_an_error_names_its_line_in_the_cell(tmp_path):
     names = notebook(CELL.replace("return 1.0", "return 1 / 0"))
     errors = run_here(KEYS | {"methods": names["centroids"]}, tmp_path).failures().error
     assert errors[0].startswith("method centroids in the notebook, line 14, raised ZeroDivision")
+
+
+def test_a_module_that_a_function_imports_when_called_counts_by_its_file(tmp_path, monkeypatch):
+    (file := tmp_path / "late.py").write_text("BIAS = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(sys.modules, "late", importlib.import_module("late"))
+    source = """
+@plugin.method
+def biased(means, n):
+    import late
+    return plugin.LinearRule(means[1] - means[0], bias=late.BIAS * (n > 20))
+"""
+    grid = KEYS | {"methods": notebook(source)["biased"], "n": [20, 40]}
+    assert run_here(grid, tmp_path / "out").rows().query("n == 40").risk.max() < 0.4
+    file.write_text("BIAS = 1e6")
+    np.testing.assert_allclose(run_here(grid, tmp_path / "out").rows().query("n == 40").risk, 0.5)
+    del sys.modules["late"]
+
+
+def test_two_instances_of_one_class_are_told_apart_by_their_parameters(tmp_path):
+    methods = [DummyClassifier(strategy="uniform"), DummyClassifier(strategy="stratified")]
+    table = str(run_here(KEYS | {"methods": methods, "n_test": 100}, tmp_path).table())
+    assert "uniform" in table and "stratified" in table

@@ -130,3 +130,14 @@ def test_unequal_variances_raise_no_warning():
     scales = np.r_[1e-3, np.full(199, 1e3)]
     matrix = np.outer(scales, scales) * (np.eye(200) + 1) / 2
     np.testing.assert_allclose(plugin.GaussianClasses(np.eye(2, 200), matrix).covariance, matrix)
+
+
+@pytest.mark.parametrize("keys", [{"mechanism": "large"}, {"test": {"mechanism": "large"}}])
+def test_bayes_is_refused_before_any_work_under_gaps_without_a_posterior(tmp_path, keys):
+    source = """
+    @plugin.mechanism
+    def large(eta):
+        return plugin.Gaps(lambda rng, X, y: X > 1)
+    """
+    with pytest.raises(ValueError, match=r"bayes is refused.*under large.*posterior"):
+        run_plugin(tmp_path, source, methods=["bayes", "lda"], **keys)

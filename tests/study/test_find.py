@@ -5,6 +5,7 @@ from scipy.optimize import brentq
 from scipy.stats import binom, norm
 
 import mcengine
+from mcengine import plugin
 from mcengine.errors import UsageError
 from mcengine.study.planning import plan
 from mcengine.study.session import Session
@@ -86,6 +87,22 @@ def test_the_target_may_be_another_method_and_an_option_may_be_free(tmp_path):
     assert found.method_factor == found.value and f"factor={found.value}" in found.method
 
 
+def test_a_free_option_may_be_set_against_a_value_in_the_middle_of_its_range(tmp_path):
+    ours = {"name": "curve", "factor": {"from": 0, "to": 2}}
+    found = on_curve(
+        "", {"largest": "factor", "target": "curve"}, tmp_path, methods=[ours, "curve"], n=9
+    )
+    assert found.low <= 1 <= found.high <= 1.11
+
+
+def test_the_risk_decides_where_only_an_end_of_the_range_has_an_excess(tmp_path):
+    keys = {"d": 2, "n": 50, "eta": {"from": 0, "to": 0.9}, "mechanism": "mnar", "n_test": 500}
+    keys |= {"covariance": "ar1", "correlation": 0.5}
+    find = {"largest": "eta", "target": 0.2, "tolerance": 0.3}
+    found = answer(LDA | keys | {"find": find}, tmp_path)
+    assert found.verdict == "found" and "the mean risk is at most 0.2" in found.sentence
+
+
 @pytest.mark.parametrize(
     ("shape", "target", "verdict", "words"),
     [
@@ -124,6 +141,34 @@ def test_a_bound_that_fails_in_a_small_part_is_caught_and_its_grid_shows_it(tmp_
     assert len(rows.query("seed == 1")[["n", "snr"]].drop_duplicates()) == 1
     shown = run_here(out / "counterexample-1.toml", tmp_path / "shown").claims()
     assert shown.query("claim == 'holed'").verdict.tolist() == ["violated"]
+
+
+@plugin.method
+def centroids(means):
+    return plugin.LinearRule(means[1] - means[0], centre=means.mean(axis=0))
+
+
+@plugin.claim
+def hopeless(n):
+    return 1e-3 / n
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"methods": [centroids], "covariance": [np.eye(2) + 0.2, np.eye(2) + 0.5]},
+        {"methods": ["sparse_lda", {"name": "sparse_lda", "tune": {"scale": [0, 1]}}]},
+    ],
+)
+def test_each_counterexample_runs_where_it_lies_and_shows_its_own_answer(keys, tmp_path):
+    grid = LDA | {"d": 2, "n": {"from": 20, "to": 21}, "repetitions": 32}
+    study = run_here(grid | keys | {"find": {"worst": hopeless, "cells": 10}}, tmp_path / "out")
+    for number, found in enumerate(study.answers().itertuples(), 1):
+        shown = run_here(study.path / f"counterexample-{number}.toml", tmp_path / str(number))
+        (row,) = shown.claims().query("claim == 'hopeless'").itertuples()
+        assert (row.verdict, row.method) == ("violated", found.method)
+        is_exact = found.method == "sparse_lda"
+        assert is_exact or row.value / row.bound == pytest.approx(found.value, rel=1e-12)
 
 
 def test_a_bound_that_is_tight_everywhere_is_not_called_violated_or_true(tmp_path):
@@ -178,6 +223,7 @@ def test_the_command_prints_the_answer_and_the_report_draws_it(tmp_path):
         ({"find": SMALLEST | {"assurance": 80}}, "assurance = 80.*80% is 0.8"),
         ({"find": SMALLEST | {"tolerence": 0.1}}, "did you mean tolerance"),
         ({"find": SMALLEST | {"metric": "n_selected"}}, "neither lower nor higher"),
+        ({"find": SMALLEST | {"metric": "auc"}}, "not in metrics"),
         ({"find": SMALLEST, "eta": {"from": 0, "to": 0.5}}, "eta is free too"),
         ({"find": SMALLEST, "precision": 0.1}, "remove precision"),
         ({"find": SMALLEST, "d": list(range(1, 202))}, "more than 200 answers"),

@@ -56,6 +56,7 @@ def read_components(
             bare = {k: v for k, v in table.items() if k != "label"} if labelled else table
             variants = _read_entry(kind, bare, catalog, inputs)
             components |= {each.stored_name: each for each in variants}
+            inputs.entries |= {(kind, each.stored_name): table for each in variants}
             if labelled:
                 labels |= read_label(table["label"], variants)
         except BadValue as error:

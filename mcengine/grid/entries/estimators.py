@@ -68,7 +68,8 @@ def _with_nested(value: Any, inputs: Inputs) -> Any:
         return {key: _with_nested(each, inputs) for key, each in value.items()}
     function, params = _function("", reference, inputs), _read_params(value, inputs)
     arguments = ", ".join(f"{key}={option_text(each)}" for key, each in params.items())
-    return Part.of(function.attribute + (f"({arguments})" if params else ""), function, params)
+    text = function.attribute + (f"({arguments})" if params else "")
+    return Part.of(text, function, params, reference)
 
 
 def _try_to_build(method: UserEstimator) -> None:

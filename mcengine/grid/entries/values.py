@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -17,6 +18,19 @@ from mcengine.messages import nearest, shown
 MOST_CELLS = 10**6
 ALIASES = {"lambda": "snr"}
 _PLAIN_NUMBER = re.compile(r"\s*[-+]?(\d{1,99}|\d*\.\d+)([eE][-+]?\d+)?\s*")
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+@contextmanager
+def blaming(key: str, value: Any) -> Iterator[None]:
+    """Says of a bad value inside a table which entry holds it."""
+    try:
+        yield
+    except BadValue as error:
+        raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
 
 
 def _unquoted(value: Any) -> Any:

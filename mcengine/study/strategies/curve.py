@@ -14,6 +14,7 @@ from scipy.special import betaincinv
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.methods.base import Method
+from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.answers import Trace
 from mcengine.reports.analysis.summary import Summary, paired
 from mcengine.study.strategies.probes import EXACT_TO, Probe, Prober, Search
@@ -51,10 +52,16 @@ class Curve:
     def __init__(self, prober: Prober) -> None:
         self.prober, self.question = prober, prober.question
         self.span = prober.box.spans[self.question.subject]
-        self.metric = self.question.metric
+        self.metric = self.question.metric or self._default_metric()
         self._direction = 1 if self.question.kind == "smallest" else -1
         self._readings: dict[Probe, Reading] = {}
         self._failed: set[Probe] = set()
+
+    def _default_metric(self) -> str:
+        """Judged inside the range, since at an end such as η = 0 any gaps have an excess risk."""
+        product, _ = self.prober.box.at({self.question.subject: self.span.at(0.5)})
+        cell = product.corner().tested
+        return "excess_risk" if cell.model.knows_posterior(cell) else "risk"
 
     @property
     def readings(self) -> list[Reading]:
@@ -103,7 +110,6 @@ class Curve:
             elif not before or count > before.repetitions:
                 request[probe] = count
         for probes, summary in (yield from self.prober.measured(request)):
-            self.metric = self.metric or _default_metric(summary)
             for probe, reading in zip(probes, self._read(probes, summary), strict=True):
                 if reading:
                     self._readings[probe] = reading
@@ -115,8 +121,8 @@ class Curve:
                     ] += 1
 
     @property
-    def _quantity(self) -> Any:
-        return self.question.template.quantities[self.metric or "risk"]
+    def _quantity(self) -> Quantity:
+        return self.question.template.quantities[self.metric]
 
     @property
     def _sign(self) -> int:
@@ -139,12 +145,12 @@ class Curve:
         means = [self.prober.exact_mean(probe, self.metric, i) for i in range(len(probe.methods))]
         if np.isnan(error := EXACT_TO * sum(means)):
             return None
-        self.metric, mean = "excess_risk", means[0] - sum(means[1:])
+        mean = means[0] - sum(means[1:])
         return self._shortfall(probe, 0, mean, error / 2, [(mean - error, mean + error)] * 2)
 
     def _read(self, probes: Sequence[Probe], summary: Summary) -> Iterator[Reading | None]:
         """None for a cell that lacks some value, since the others may be the easy ones."""
-        metric, counts = self.metric or "risk", summary.targets.repetitions
+        metric, counts = self.metric, summary.targets.repetitions
         finding = summary.finding(metric)
         whole, heavy = (finding.estimate.count == counts[:, None]).all(axis=1), finding.heavy_tail
         if self.question.assurance:
@@ -202,7 +208,7 @@ class Curve:
     def heading(self) -> str:
         if self.question.assurance:
             return "share of training sets that meet the target"
-        target, heading = self.question.target, str(self._quantity.heading)
+        target, heading = self.question.target, self._quantity.heading
         return f"{heading} less that of {target.title}" if isinstance(target, Method) else heading
 
     def trace(self) -> Trace:
@@ -217,10 +223,6 @@ class Curve:
             [high for _, high in ends],
             [each.repetitions for each in readings],
         )
-
-
-def _default_metric(summary: Summary) -> str | None:
-    return next((name for name in ("excess_risk", "risk") if name in summary.findings), None)
 
 
 def root_band(readings: Sequence[Reading], centre: Reading) -> tuple[float, float, float]:

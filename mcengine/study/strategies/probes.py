@@ -98,10 +98,10 @@ class Prober:
     def most_repetitions(self, probe: Probe, seconds: float = _CELL_SECONDS) -> int:
         return min(self.question.template.max_repetitions, max(int(seconds / probe.seconds), 32))
 
-    def exact_mean(self, probe: Probe, metric: str | None, method: int = 0) -> float:
+    def exact_mean(self, probe: Probe, metric: str, method: int = 0) -> float:
         """NaN unless it is known without any repetition."""
         key = cell, chosen = probe.cell, probe.methods[method]
-        if metric not in (None, "excess_risk") or not chosen.has_expected_excess(cell):
+        if metric != "excess_risk" or not chosen.has_expected_excess(cell):
             return np.nan
         if key not in self._exact:
             self._exact[key] = chosen.expected_excess(cell)

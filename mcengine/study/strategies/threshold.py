@@ -258,7 +258,7 @@ def _headline(curve: Curve, result: _Result) -> str:
     low, high = map(number, sorted(curve.value_of(readings[end].probe) for end in (0, -1)))
     none = (
         f"no {key} from {low} to {high} was found"
-        if not best.meets
+        if best.mean > 0
         else f"no clear {question.kind} {key} was found"
     )
     closest = f"{number(curve.shown(best.mean))} at {key} = {number(curve.value_of(best.probe))}"

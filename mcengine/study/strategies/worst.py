@@ -6,6 +6,7 @@ cell is judged under another seed, on repetitions that took no part in the choic
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -35,6 +36,8 @@ _FIRST_REPETITIONS = 4
 _LOCAL_ROUNDS = ((0.15, 6), (0.08, 4), (0.04, 3), (0.02, 2))
 # Each look at the chosen cell has four times the repetitions of the one before.
 _LOOKS = 3
+# If the chosen cell drops out when it is measured again, the next of so many takes its place.
+_FINALISTS = 4
 # The slow cells of a box may take this long in one round, or else as long as all the others.
 _SLOW_SECONDS = 20.0
 # A difference of two risks below this share of the risk is lost in their rounding.
@@ -143,10 +146,14 @@ class _Hunt:
             unusable |= (
                 np.maximum(finding.mean, bounds) < _RESOLVED * summary.finding(whole).mean[:, 0]
             )
-        if failed.any():
-            self.prober.left_out[f"rows failed there, or have no {self.metric}"] += int(
-                failed.sum()
-            )
+        self.prober.left_out += Counter(
+            {
+                f"rows failed there, or have no {self.metric}": int(failed.sum()),
+                "their mean has a heavy tail or is lost in rounding": int(
+                    (unusable & ~failed).sum()
+                ),
+            }
+        )
         near, far = np.array(finding.interval()).T, np.array(strict_interval(finding, tail)).T
         for row, probe in enumerate(probes):
             ratio = self._ratio(probe, int(counts[row]), finding.mean[row], near[row], far[row])
@@ -211,9 +218,9 @@ def find_worst(prober: Prober) -> Search[Answer]:
         )
         yield from hunt.measure(dict.fromkeys(hunt.affordable(around, 8), 8))
         yield from hunt.race(8, 32)
-    yield from hunt.race(4, 128)
+    yield from hunt.race(_FINALISTS, 128)
     trace, tried = hunt.trace(), len(hunt.tried)
-    for chosen in sorted(hunt.leaders(4), key=lambda each: -hunt.ratios[each].cautious):
+    for chosen in sorted(hunt.leaders(_FINALISTS), key=lambda each: -hunt.ratios[each].cautious):
         if confirmed := (yield from _confirm(hunt, chosen)):
             return _answer(hunt, *confirmed, tried, trace)
     return _answer(hunt, None, _Ratio(0, *[math.nan] * 4), tried, trace)
@@ -234,13 +241,15 @@ def _cover(hunt: _Hunt, rng: np.random.Generator) -> list[Probe]:
 
 
 def _confirm(hunt: _Hunt, chosen: Probe) -> Search[tuple[Probe, _Ratio] | None]:
-    """The chance of a false alarm is shared out among the looks, and among the boxes."""
+    """The chance of a false alarm is shared out among the looks, the finalists and the boxes.
+
+    The level is also no laxer than a report's on one cell, so the counterexample's grid, which
+    draws these very repetitions, ends with the same verdict.
+    """
     question, fresh = hunt.question, replace(chosen, seed=(chosen.seed + 1) % 2**53)
     hunt.bounds[fresh] = hunt.bounds[chosen]
-    tail, most = (
-        FALSE_ALARMS / _LOOKS / len(question.boxes),
-        hunt.prober.most_repetitions(fresh, 120.0),
-    )
+    shares = max(_LOOKS * _FINALISTS * len(question.boxes), 2 * len(question.template.claims))
+    tail, most = FALSE_ALARMS / shares, hunt.prober.most_repetitions(fresh, 120.0)
     for look in range(_LOOKS):
         count = min(max(question.template.repetitions, 32) * 4**look, most)
         yield from hunt.measure({fresh: count}, tail=tail)
@@ -295,7 +304,5 @@ def _answer(hunt: _Hunt, found: Probe | None, ratio: _Ratio, tried: int, trace: 
         "violated" if violated else "not_found",
         " ".join([sentence[0].upper() + sentence[1:], *(prober.omissions() if tried else ())]),
         trace,
-        counterexample(question, found, 2 * ratio.repetitions, sentence)
-        if found and violated
-        else "",
+        counterexample(prober, found, ratio.repetitions, sentence) if found and violated else "",
     )

@@ -66,6 +66,9 @@ class UserModel(UserComponent, Model):
 class UserMechanism(UserComponent, Mechanism):
     """One that asks for rows returns their masks. Any other returns a law, as `Gaps`."""
 
+    # A trial call showed that its `Gaps` have none.
+    lacks_posterior: bool = field(default=False, compare=False)
+
     @property
     def _returns_masks(self) -> bool:
         return self.asks("rows", "X", "y")
@@ -76,7 +79,7 @@ class UserMechanism(UserComponent, Mechanism):
 
     @property
     def gives_posterior(self) -> bool:
-        return not self._returns_masks
+        return not (self._returns_masks or self.lacks_posterior)
 
     def gaps(self, cell: Cell, population: Population) -> Gaps:
         def inputs(**offered: Any) -> dict[str, Any]:
