@@ -246,7 +246,7 @@ class Cells:
 
     @cached_property
     def _constant(self) -> dict[str, Any]:
-        return {k: self.values[k][self.codes[k][0]] for k in KEYS if k not in self._varying}
+        return {key: self.value(key, 0) for key in KEYS if key not in self._varying}
 
     @cached_property
     def axes(self) -> list[str]:

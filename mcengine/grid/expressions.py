@@ -7,8 +7,10 @@ costs the same whatever its operands are, and the length of the text bounds thei
 import ast
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,7 +60,9 @@ class Expression:
         # `lambda` is a keyword of Python, so the tree spells it differently.
         self._aliases = {**(aliases or {}), "lambda_": (aliases or {}).get("lambda", "lambda")}
         self._tree = _parse(self.text)
-        self.names = tuple(dict.fromkeys(self._names(self._tree)))
+        # One trial on any numbers finds the names, and refuses all that is not arithmetic.
+        self._value(self._tree, read := defaultdict[str, Any](lambda: np.ones(())))
+        self.names = tuple(read)
 
     def __repr__(self) -> str:
         return f"Expression({self.text!r})"
@@ -73,41 +77,27 @@ class Expression:
                 values[name] = np.asarray(columns[name], float)
             except (TypeError, ValueError):
                 raise BadValue(f"uses {name}, which is not a number") from None
-        with np.errstate(all="ignore"):
-            return np.asarray(self._value(self._tree, values))
+        return np.asarray(self._value(self._tree, values))
 
-    def _names(self, node: ast.expr) -> list[str]:
-        """Also refuses every node that `_value` does not know."""
-        match node:
-            case ast.Name(name):
-                return [self._aliases.get(name, name)]
-            case ast.Constant(number) if type(number) in (int, float):
-                return []
-            case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:
-                return self._names(operand)
-            case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
-                return self._names(left) + self._names(right)
-            case ast.Call(ast.Name(function), arguments, []):
-                _check_call(function, len(arguments))
-                return [name for argument in arguments for name in self._names(argument)]
-        raise BadValue(f"has {shown(ast.unparse(node))}, which is not arithmetic on keys")
-
+    @np.errstate(all="ignore")
     def _value(self, node: ast.expr, values: Mapping[str, Array]) -> Array:
         match node:
             case ast.Name(name):
                 return values[self._aliases.get(name, name)]
-            case ast.UnaryOp(operator, operand):
+            case ast.Constant(number) if type(number) in (int, float):
+                return np.asarray(number, float)
+            case ast.UnaryOp(operator, operand) if type(operator) in OPERATORS:
                 return OPERATORS[type(operator)](self._value(operand, values))
-            case ast.BinOp(left, operator, right):
+            case ast.BinOp(left, operator, right) if type(operator) in OPERATORS:
                 operands = self._value(left, values), self._value(right, values)
                 return OPERATORS[type(operator)](*operands)
-            case ast.Call(ast.Name(function), arguments):
+            case ast.Call(ast.Name(function), arguments, []):
+                _check_call(function, len(arguments))
                 given = [self._value(argument, values) for argument in arguments]
                 if function in OF_ONE:
                     return OF_ONE[function](given[0])
                 return reduce(OF_SEVERAL[function], given)
-        assert isinstance(node, ast.Constant)
-        return np.asarray(node.value, float)
+        raise BadValue(f"has {shown(ast.unparse(node))}, which is not arithmetic on keys")
 
 
 def _parse(text: str) -> ast.expr:

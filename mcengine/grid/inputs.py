@@ -64,10 +64,6 @@ class Inputs:
     def path(self, reference: str) -> Path:
         return self.copies.get(reference) or self.folder / with_home(unescaped(reference))
 
-    def keep(self, reference: str, content: bytes, suffix: str) -> None:
-        name = blake2b(content, digest_size=8).hexdigest() + suffix
-        self.used[reference] = name, lambda: content
-
     def matrix(self, reference: str, read: Callable[[Path], Array], sheet: str = "") -> str:
         """The value of `covariance` that stands for this file, or for this sheet of it."""
         key = f"{reference}:{sheet}" if sheet else reference
@@ -103,7 +99,11 @@ class Inputs:
                 content, facts = parse(self.path(reference))
                 file = DataFile.holding(content, "parsed.npy")
             self.used[key] = f"{file.digest}.npy", file.content
-            self.keep(f"facts:{key}", json.dumps(facts).encode(), ".json")
+            text = json.dumps(facts).encode()
+            self.used[f"facts:{key}"] = (
+                f"{blake2b(text, digest_size=8).hexdigest()}.json",
+                lambda: text,
+            )
             self._parsed[key] = file, facts
         return self._parsed[key]
 

@@ -16,7 +16,7 @@ from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Metric
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
-from mcengine.grid.entries.values import ALIASES, Axis, Choice, Listed, Number, Span
+from mcengine.grid.entries.values import ALIASES, Axis, Choice, Listed, Number, Span, blaming
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.products import Product, testing_on_the_rest
 from mcengine.messages import nearest, shown
@@ -120,11 +120,9 @@ class Question:
 
 def unasked(free: Freedom, experiment: Experiment) -> list[str]:
     """The problems of an experiment that has no `find`."""
-    pairs = (
-        itertools.product(experiment.products, experiment.methods)
-        if any(vars(free).values())
-        else ()
-    )
+    if not (free.keys or free.options):
+        return []
+    pairs = itertools.product(experiment.products, experiment.methods)
     return [
         f"{name} is a range without points, which only `find` can search. Give it points = …, or "
         f'ask a question such as find = {{ smallest = "{name}", target = 0.01 }}'
@@ -163,10 +161,8 @@ def read_question(
 
 
 def _read(table: Mapping[str, Any], key: str, kind: Number | Choice) -> Any:
-    try:
+    with blaming(key, table[key]):
         return kind.read(table[key])
-    except BadValue as error:
-        raise BadValue(f"has {key} = {shown(table[key])}, which {error}") from None
 
 
 def _about_a_claim(
@@ -175,16 +171,13 @@ def _about_a_claim(
     name = _read(table, "worst", Choice(tuple(each.name for each in catalog.every(Claim))))
     claim, template = catalog.find("claim", name), question.template
     assert isinstance(claim, Claim)
-    if claim.side == "limit":
-        raise BadValue(
-            f"has worst = {shown(name)}, which is a limit and so cannot fail at finite d"
-        )
-    if not (metrics := template.quantities_of(claim)):
-        raise BadValue(
-            f"has worst = {shown(name)}, whose metric {claim.metric} is not measured here"
-        )
-    if not (methods := list(filter(claim.concerns, template.methods))):
-        raise BadValue(f"has worst = {shown(name)}, which is about none of the methods here")
+    with blaming("worst", name):
+        if claim.side == "limit":
+            raise BadValue("is a limit and so cannot fail at finite d")
+        if not (metrics := template.quantities_of(claim)):
+            raise BadValue(f"is about {claim.metric}, and that is not measured here")
+        if not (methods := list(filter(claim.concerns, template.methods))):
+            raise BadValue("is about none of the methods here")
     if claim.about_the_model:
         methods = [max(methods, key=lambda method: method.optimal)]
     cells = _read(table, "cells", Number(10, 10_000, whole=True)) if "cells" in table else 600

@@ -6,7 +6,7 @@ from mcengine.errors import BadValue
 from mcengine.grid.inputs import Inputs, unescaped
 from mcengine.usercode.files import Code, find_code
 from mcengine.usercode.live import LiveCode, from_bytes, frozen, to_bytes
-from mcengine.usercode.plugins.discovery import components_of, describe, describe_estimator
+from mcengine.usercode.plugins.discovery import describe, describe_estimator
 from mcengine.usercode.plugins.functions import Function, UserComponent, error_text
 
 
@@ -22,12 +22,10 @@ def estimator_function(name: str, reference: str, inputs: Inputs) -> Function:
 
 
 def plugin_components(reference: str, inputs: Inputs) -> list[UserComponent]:
-    code = _find(reference, "", inputs)
-    code, functions = inputs.caller(
-        f"importing {reference}", describe, code, reference, importing=True
-    )
-    _note(code, reference, inputs)
-    return components_of(functions, code, reference)
+    code, doing = _find(reference, "", inputs), f"importing {reference}"
+    components = inputs.caller(doing, describe, code, reference, importing=True)
+    _note(components[0].function.code, reference, inputs)
+    return components
 
 
 def live_code(reference: str, reading: str, inputs: Inputs) -> LiveCode:
@@ -52,10 +50,9 @@ def live_code(reference: str, reading: str, inputs: Inputs) -> LiveCode:
 
 def live_components(code: LiveCode, inputs: Inputs) -> list[UserComponent]:
     try:
-        found = inputs.caller(f"loading {code.text}", describe, code, code.origin, importing=True)
+        return inputs.caller(f"loading {code.text}", describe, code, code.origin, importing=True)
     except BadValue as error:
         raise BadValue(f"holds {code.text}, which {error}") from None
-    return components_of(found[1], code, code.origin)
 
 
 def _find(where: str, attribute: str, inputs: Inputs) -> Code:

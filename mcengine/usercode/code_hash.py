@@ -211,12 +211,6 @@ def _is_main_block(statement: ast.stmt) -> bool:
     return ast.unparse(statement.test) == "__name__ == '__main__'"
 
 
-def _body(
-    node: ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef,
-) -> list[ast.stmt]:
-    return node.body[1:] if ast.get_docstring(node, clean=False) is not None else node.body
-
-
 def _canonical(node: object) -> str:
     """Like `ast.dump`, but the same in every version of Python."""
     if isinstance(node, list):
@@ -226,8 +220,8 @@ def _canonical(node: object) -> str:
     if not isinstance(node, ast.AST):
         return ascii(node)
     values = dict(ast.iter_fields(node))
-    if isinstance(node, (ast.Module, *_DEFINITIONS)):
-        values["body"] = _body(node)
+    if isinstance(node, (ast.Module, *_DEFINITIONS)) and ast.get_docstring(node) is not None:
+        values["body"] = node.body[1:]
     if isinstance(node, ast.JoinedStr):
         values["values"] = [each for each in node.values if _canonical(each) != "''"]
     parts = (

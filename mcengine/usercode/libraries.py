@@ -6,16 +6,11 @@ from importlib import metadata
 from mcengine.usercode.files import Code
 
 
+@lru_cache(maxsize=256)
 def library_versions(codes: frozenset[Code]) -> dict[str, str]:
     """By the name of the distribution. It runs none of the code."""
-    return _versions(frozenset(name for code in codes for name in code.imports))
-
-
-@lru_cache(maxsize=256)
-def _versions(packages: frozenset[str]) -> dict[str, str]:
-    owners = _owners() if packages else {}
-    names = sorted({name for package in packages for name in owners.get(package, ())})
-    return {name: metadata.version(name) for name in names}
+    names = {name for code in codes for each in code.imports for name in _owners().get(each, ())}
+    return {name: metadata.version(name) for name in sorted(names)}
 
 
 # It reads the list of files of every installed library.

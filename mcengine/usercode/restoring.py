@@ -11,7 +11,7 @@ from mcengine.usercode.files import Code
 from mcengine.usercode.params import decoded
 from mcengine.usercode.plugins.data import UserModel
 from mcengine.usercode.plugins.discovery import COMPONENTS
-from mcengine.usercode.plugins.functions import Function, nested
+from mcengine.usercode.plugins.functions import PLAIN_FACTS, Function, nested
 
 _NO_CODE = Code("", "", {})
 
@@ -23,7 +23,9 @@ def restored(kind: str, facts: Mapping[str, Any], options: Mapping[str, Any]) ->
         function = Function.of_estimator(facts["name"], facts.get("code", ""), "", _NO_CODE)
         swept = tuple(facts["swept"])
         return UserEstimator(function, (), facts["digest"], facts["reference"], params, swept)
-    function = Function.of(facts, _NO_CODE)
+    given = {name: facts[name] for name in PLAIN_FACTS}
+    asks, defaults = tuple(facts["asks"]), facts["defaults"]
+    function = Function(**given, code=_NO_CODE, asks=asks, stored_defaults=defaults)
     known = {each.name for each in fields(Outline)}
     outline = Outline(**{k: v for k, v in facts.get("outline", {}).items() if k in known})
     plain = UserModel(function, seen=outline) if kind == "model" else COMPONENTS[kind](function)

@@ -1,7 +1,5 @@
 """Reading a grid's models, mechanisms, methods and metrics: names, or tables with options."""
 
-import itertools
-import math
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ from mcengine.engine.methods.tuned import TUNE_BY, Tuned
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.estimators import read_estimators
-from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
+from mcengine.grid.entries.keys import AXES, MOST_VARIANTS, combinations
 from mcengine.grid.entries.presentation import Labels, label_problems, read_label
 from mcengine.grid.entries.values import (
     Axis,
@@ -22,6 +20,8 @@ from mcengine.grid.entries.values import (
     Number,
     Numbers,
     Span,
+    blaming,
+    listed,
     read_axis,
 )
 from mcengine.grid.inputs import Inputs
@@ -43,7 +43,7 @@ def read_components(
     key: str, value: Any, catalog: Catalog, inputs: Inputs
 ) -> tuple[list[Component], Labels, list[str]]:
     """The distinct components, their labels, and what is wrong with the other entries."""
-    kind, entries = COMPONENT_KEYS[key], value if isinstance(value, list) else [value]
+    kind, entries = COMPONENT_KEYS[key], listed(value)
     if not entries and kind != "metric":
         return [], {}, [f"{key} = [] is an empty list; give at least one {kind}"]
     components: dict[str, Component] = {}
@@ -104,17 +104,12 @@ def _variants(plain: Component, given: Mapping[str, Any], inputs: Inputs) -> lis
     for key, value in {**files, **given}.items():
         if key not in declared:
             raise BadValue(f"has no option {shown(key)}: {nearest(key, declared)}")
-        try:
+        with blaming(key, value):
             axes[key] = _read_option(declared[key], value, inputs)
-        except BadValue as error:
-            raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
     if lacking := [key for key, option in declared.items() if option.required and key not in axes]:
         example = ", ".join([f"name = {shown(plain.name)}", *(f"{key} = …" for key in lacking)])
         raise BadValue(f"needs {' and '.join(lacking)}: write {{ {example} }}")
-    if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
-        raise BadValue(f"has more than {MOST_VARIANTS} combinations of options, the limit")
-    combinations = itertools.product(*(axis.values for axis in axes.values()))
-    return [plain.with_options(dict(zip(axes, each, strict=True))) for each in combinations]
+    return list(map(plain.with_options, combinations(axes)))
 
 
 def _split_off_tuning(
@@ -145,10 +140,8 @@ def _gathered(
             raise BadValue(f"tunes {key} over a range without points; add points = 5 or so")
         if len(values) < 2:
             raise BadValue(f"tunes {key} over one value; list at least two to choose from")
-    try:
-        ways = read_axis(option_kind(TUNE_BY), entry.get("tune_by", TUNE_BY.default)).values
-    except BadValue as error:
-        raise BadValue(f"has tune_by = {shown(entry['tune_by'])}, which {error}") from None
+    with blaming("tune_by", typed := entry.get("tune_by", TUNE_BY.default)):
+        ways = read_axis(option_kind(TUNE_BY), typed).values
     bases = [v for v in variants if all(v.options[key] is tune[key][0] for key in tuned)]
     return [Tuned(base, tune, way) for base in bases for way in ways]
 
@@ -173,8 +166,9 @@ def _read_option(option: Option, value: Any, inputs: Inputs) -> Axis:
         # One list is one value, as in the default. A list of lists is an axis.
         value = value if _depth(value) > _depth(option.default) else [value]
     if isinstance(option.default, tuple) and option.limits:
-        lists = value if isinstance(value, list) else [value]
-        return Listed(tuple(dict.fromkeys(map(Numbers(Number(*option.limits)).read, lists))))
+        return Listed(
+            tuple(dict.fromkeys(map(Numbers(Number(*option.limits)).read, listed(value))))
+        )
     return read_axis(option_kind(option), value)
 
 
@@ -191,12 +185,7 @@ def read_shifts(table: Any, catalog: Catalog, inputs: Inputs) -> list[Shift]:
             if problems or labels:
                 raise BadValue(f"is refused: {problems[0] if problems else 'it takes no label'}")
             axes[key] = Listed(tuple(mechanisms))
-            continue
-        try:
-            axes[key] = read_axis(AXES[key], value)
-        except BadValue as error:
-            raise BadValue(f"has {key} = {shown(value)}, which {error}") from None
-    if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
-        raise BadValue(f"has more than {MOST_VARIANTS} combinations, the limit")
-    combinations = itertools.product(*(axis.values for axis in axes.values()))
-    return [Shift(**dict(zip(axes, each, strict=True))) for each in combinations if each]
+        else:
+            with blaming(key, value):
+                axes[key] = read_axis(AXES[key], value)
+    return [Shift(**each) for each in combinations(axes) if each]

@@ -1,15 +1,13 @@
 """Reading a method that is given as `estimator`, with its `params` and its `sweep`."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import product
 from typing import Any
 
 from mcengine.engine.component import Mistake, option_text
 from mcengine.errors import BadValue
-from mcengine.grid.entries.keys import MOST_VARIANTS
-from mcengine.grid.entries.values import Free, Span, read_axis
+from mcengine.grid.entries.keys import combinations
+from mcengine.grid.entries.values import Axis, Free, Listed, Span, blaming, listed, read_axis
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.user_code import estimator_function
 from mcengine.messages import nearest, shown
@@ -30,9 +28,8 @@ def read_estimators(table: Mapping[str, Any], inputs: Inputs) -> list[UserEstima
     params = _read_params(table, inputs)
     sweep = _read_sweep(table.get("sweep", {}), params, inputs)
     plain = UserEstimator(function, reference=str(reference), params=params, swept=tuple(sweep))
-    combinations = (dict(zip(sweep, each, strict=True)) for each in product(*sweep.values()))
     try:
-        methods = [plain.with_options(each) for each in combinations]
+        methods = [plain.with_options(each) for each in combinations(sweep)]
     except TypeError:
         raise BadValue("has params other than numbers, text, lists and tables") from None
     if not any(isinstance(each, Span) for each in methods[0].options.values()):
@@ -45,10 +42,8 @@ def _function(name: str, reference: Any, inputs: Inputs) -> Function:
         return replace(reference.function, name=name)
     if not isinstance(reference, str):
         raise BadValue('needs its estimator as text, "module:Class" or "file.py:function"')
-    try:
+    with blaming("estimator", reference):
         return estimator_function(name, reference, inputs)
-    except BadValue as error:
-        raise BadValue(f"has estimator = {shown(reference)}, which {error}") from None
 
 
 def _read_params(table: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
@@ -80,23 +75,19 @@ def _try_to_build(method: UserEstimator) -> None:
         raise BadValue(f"cannot be built: {error}") from None
 
 
-def _read_sweep(table: Any, params: Mapping[str, Any], inputs: Inputs) -> dict[str, list[Any]]:
+def _read_sweep(table: Any, params: Mapping[str, Any], inputs: Inputs) -> dict[str, Axis]:
     if not isinstance(table, Mapping):
         raise BadValue("needs its sweep as a table, such as { max_depth = [1, 3] }")
-    axes: dict[str, Any] = {}
+    axes: dict[str, Axis] = {}
     for key, value in table.items():
         if key in params:
             raise BadValue(f"has {key} in both params and sweep; keep one")
         if isinstance(value, Mapping) and not {LITERAL, "estimator"} & value.keys():
-            try:
-                whole = all(isinstance(value.get(end), int) for end in ("from", "to"))
-                axes[key] = read_axis(Free(0 if whole else 0.0), value).values
-            except BadValue as error:
-                raise BadValue(f"sweeps {key} = {shown(value)}, which {error}") from None
-        elif not (values := decoded(value if isinstance(value, list) else [value])):
+            whole = all(isinstance(value.get(end), int) for end in ("from", "to"))
+            with blaming(key, value):
+                axes[key] = read_axis(Free(0 if whole else 0.0), value)
+        elif not (values := decoded(listed(value))):
             raise BadValue(f"sweeps {key} over an empty list; give at least one value")
         else:
-            axes[key] = _with_nested(values, inputs)
-    if math.prod(map(len, axes.values())) > MOST_VARIANTS:
-        raise BadValue(f"sweeps more than {MOST_VARIANTS} combinations, the limit")
+            axes[key] = Listed(tuple(_with_nested(values, inputs)))
     return axes

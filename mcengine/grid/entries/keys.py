@@ -1,12 +1,17 @@
 """The keys of a grid, the values that each one takes, and hints for keys and lines as mistyped."""
 
+import itertools
+import math
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from mcengine.engine.covariances import COVARIANCES
 from mcengine.engine.metrics.columns import COLUMNS
 from mcengine.engine.risk.evaluators import EVALUATIONS
+from mcengine.errors import BadValue
 from mcengine.grid.entries.values import ALIASES as ALIASES
-from mcengine.grid.entries.values import Choice, Derivable, Number
+from mcengine.grid.entries.values import Axis, Choice, Derivable, Number
 from mcengine.messages import nearest
 
 MOST_FEATURES = 100_000
@@ -97,6 +102,14 @@ _SYNTAX_HINTS = (
     (r"[=\[,]\s*-?[\w.]+\s*[\^*/]", 'put arithmetic in quotes, as in n = "10 * d"'),
     (r"[=\[,]\s*(?!true|false|nan|inf|None)[A-Za-z_][\w./-]*\s*($|[,\]}#])", "put text in quotes"),
 )
+
+
+def combinations(axes: Mapping[str, Axis]) -> list[dict[str, Any]]:
+    """Of the options of one entry."""
+    if math.prod(axis.size for axis in axes.values()) > MOST_VARIANTS:
+        raise BadValue(f"has more than {MOST_VARIANTS} combinations of options, the limit")
+    chosen = itertools.product(*(axis.values for axis in axes.values()))
+    return [dict(zip(axes, each, strict=True)) for each in chosen]
 
 
 def usual_key(typed: str) -> str:

@@ -8,8 +8,7 @@ from typing import Any
 
 from mcengine.engine.component import Component, option_text
 from mcengine.errors import BadValue
-from mcengine.grid.entries.keys import ALIASES
-from mcengine.grid.entries.values import Choice
+from mcengine.grid.entries.values import ALIASES, Choice, blaming, listed
 from mcengine.grid.expressions import Expression
 from mcengine.messages import nearest, shown
 
@@ -44,13 +43,10 @@ def read_label(value: Any, components: Sequence[Component]) -> Labels:
     first = components[0]
     if first.kind == "metric":
         raise BadValue("has a label, which only a method, a model or a mechanism can have")
-    try:
-        text = read_name(value, 100)
-    except BadValue as error:
-        raise BadValue(f"has label = {shown(value)}, which {error}") from None
-    if not text.isprintable():
-        hint = "a backslash in double quotes starts an escape, and a label is plain text"
-        raise BadValue(f"has label = {shown(value)}, which cannot be printed: {hint}")
+    with blaming("label", value):
+        if not (text := read_name(value, 100)).isprintable():
+            hint = "a backslash in double quotes starts an escape, and a label is plain text"
+            raise BadValue(f"cannot be printed: {hint}")
     swept = [
         name
         for name, option in sorted(first.options.items())
@@ -154,11 +150,9 @@ def read_plot(
             raise BadValue(f"has the unknown key {shown(key)}: {nearest(key, kinds)}")
         several = key in ("facet", "curves")
         names = []
-        for entry in value if several and isinstance(value, list) else [value]:
-            try:
+        for entry in listed(value) if several else [value]:
+            with blaming(key, entry):
                 names.append(kinds[key](entry))
-            except BadValue as error:
-                raise BadValue(f"has {key} = {shown(entry)}, which {error}") from None
         read[key] = tuple(names) if several else names[0]
     plot = Plot(**read)
     if len(set(plot.placed)) < len(plot.placed) or len(plot.facet) > 2:

@@ -39,7 +39,7 @@ class UserModel(UserComponent, Model):
 
     @property
     def facts(self) -> dict[str, Any]:
-        return self.function.facts | {"outline": asdict(self.seen)}
+        return super().facts | {"outline": asdict(self.seen)}
 
     @property
     def random(self) -> bool:

@@ -1,12 +1,9 @@
-"""Reading a plugin: from its file to a plain description, and from that to components.
-
-Only the first step runs its code. The description is stored with the results.
-"""
+"""Reading a plugin: from its code to its components. This runs the code."""
 
 import inspect
 import json
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
@@ -42,21 +39,26 @@ COMPONENTS: dict[str, type[UserComponent]] = {
 }
 
 
-def describe(code: Code, file: str) -> tuple[Code, list[dict[str, Any]]]:
-    """The code with its helpers, and its marked functions as JSON can hold them."""
+def describe(code: Code, file: str) -> list[UserComponent]:
+    """Its marked functions, whose code now knows its helpers."""
     with _loaded(code, file) as loaded:
-        marked = list(_marked(loaded))
-        described = [_describe(loaded, *entry) for entry in marked]
-        problems = list(_lost(loaded.module, [function for _, function in marked]))
-    if not described and not problems:
+        marked = dict(_marked(loaded))
+        functions = [_describe(loaded, file, *entry) for entry in marked.items()]
+        problems = list(_lost(loaded.module, list(marked.values())))
+    problems += [
+        f"{each.kind} {each.name} {problem}"
+        for each in functions
+        for parameter in inspect.signature(marked[each.attribute]).parameters.values()
+        for problem in _problems(each.kind, parameter)
+    ]
+    if problems:
+        raise BadValue("has mistakes:\n    " + "\n    ".join(problems))
+    if not functions:
         raise BadValue(
             "has no marked function; put @plugin.model, @plugin.mechanism, @plugin.method, "
             "@plugin.metric or @plugin.claim above yours"
         )
-    problems += [problem for each in described for problem in each.pop("problems")]
-    if problems:
-        raise BadValue("has mistakes:\n    " + "\n    ".join(problems))
-    return loaded.code, described
+    return [COMPONENTS[each.kind](each) for each in functions]
 
 
 def describe_estimator(code: Code, file: str, name: str) -> Function:
@@ -123,7 +125,7 @@ def _marked(loaded: _Loaded) -> Iterator[tuple[str, Any]]:
                 yield attribute, value
 
 
-def _describe(loaded: _Loaded, attribute: str, function: Any) -> dict[str, Any]:
+def _describe(loaded: _Loaded, file: str, attribute: str, function: Any) -> Function:
     code, (kind, about) = loaded.code, getattr(function, MARK)
     name = function.__name__ if function.__name__.isidentifier() else attribute
     parameters = inspect.signature(function).parameters.values()
@@ -132,7 +134,6 @@ def _describe(loaded: _Loaded, attribute: str, function: Any) -> dict[str, Any]:
         for each in parameters
         if each.default is not each.empty and (stored := _stored_default(each.default, code))
     }
-    problems = [problem for each in parameters for problem in _problems(kind, each)]
     # A default may come from a file that was read at import, which the code does not show.
     values = json.dumps([each["value"] for each in defaults.values() if "value" in each])
     unreached: frozenset[str] = frozenset()
@@ -142,18 +143,11 @@ def _describe(loaded: _Loaded, attribute: str, function: Any) -> dict[str, Any]:
         digest = (reach := loaded.reach(function.__module__)).digest(name, values)
         if function.__module__ == loaded.module.__name__:
             unreached = reach.unreached(name)
-    return {
-        "kind": kind,
-        "name": name,
-        "attribute": attribute,
-        "digest": digest,
-        "unreached": sorted(unreached),
-        "doc": inspect.getdoc(function) or "",
-        "asks": [each.name for each in parameters if each.default is each.empty],
-        "defaults": defaults,
-        "about": about,
-        "problems": [f"{kind} {name} {problem}" for problem in problems],
-    }
+    asks = tuple(each.name for each in parameters if each.default is each.empty)
+    doc = inspect.getdoc(function) or ""
+    return Function(
+        kind, name, digest, file, attribute, code, doc, asks, defaults, about, unreached
+    )
 
 
 def _lost(module: ModuleType, found: list[Any]) -> Iterator[str]:
@@ -205,10 +199,3 @@ def _is_plain(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return isinstance(value, bool | int | float | str | None)
-
-
-def components_of(
-    described: Sequence[Mapping[str, Any]], code: Code, file: str
-) -> list[UserComponent]:
-    functions = (Function.of({**each, "file": file}, code) for each in described)
-    return [COMPONENTS[each.kind](each) for each in functions]

@@ -36,7 +36,7 @@ INPUTS = {
 _NOT_HANDED_OVER = ("model", "mechanism", "measure", "evaluation", "patterns", "n_test")
 GRID_KEYS = tuple(key for key in KEYS if key not in _NOT_HANDED_OVER)
 OPTION_PREFIXES = ("model_", "mechanism_", "method_", "test_")
-_PLAIN_FACTS = ("kind", "name", "digest", "file", "attribute", "doc", "about")
+PLAIN_FACTS = ("kind", "name", "digest", "file", "attribute", "doc", "about")
 
 
 @dataclass(frozen=True)
@@ -60,23 +60,8 @@ class Function:
     unreached: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @classmethod
-    def of(cls, facts: Mapping[str, Any], code: Code) -> "Function":
-        return cls(
-            code=code,
-            asks=tuple(facts["asks"]),
-            stored_defaults=facts["defaults"],
-            unreached=frozenset(facts.get("unreached", ())),
-            **{name: facts[name] for name in _PLAIN_FACTS},
-        )
-
-    @classmethod
     def of_estimator(cls, name: str, digest: str, file: str, code: Code) -> "Function":
         return cls("method", name, digest, file, code.attribute, code, "", ("X", "y"), {}, {})
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in _PLAIN_FACTS}
-        return plain | {"asks": list(self.asks), "defaults": self.stored_defaults}
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -90,10 +75,6 @@ class Function:
     def types(self) -> dict[str, str | None]:
         """The name of each default's type. A list that the grid sets arrives with that type."""
         return {name: each.get("type") for name, each in self.stored_defaults.items()}
-
-    @cached_property
-    def keys(self) -> tuple[str, ...]:
-        return tuple(name for name in self.asks if name not in INPUTS[self.kind])
 
 
 @dataclass(frozen=True)
@@ -125,11 +106,13 @@ class UserComponent(Component):
 
     @property
     def facts(self) -> dict[str, Any]:
-        return self.function.facts
+        function = self.function
+        plain = {name: getattr(function, name) for name in PLAIN_FACTS}
+        return plain | {"asks": list(function.asks), "defaults": function.stored_defaults}
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return self.function.keys
+        return tuple(name for name in self.function.asks if name not in INPUTS[self.function.kind])
 
     @property
     def description(self) -> str:
@@ -184,7 +167,7 @@ class UserComponent(Component):
 
     def arguments(self, cell: Cell) -> dict[str, Any]:
         """The keys that it asks for, and its options, for one call that may change them."""
-        found = {key: key_value(cell, key) for key in self.function.keys}
+        found = {key: _key_value(cell, key) for key in self.keys}
         for name, value in self.chosen:
             value = value.path() if isinstance(value, DataFile) else value
             kind = self.function.types[name]
@@ -225,7 +208,7 @@ def _told(error: Exception) -> Exception:
     return error
 
 
-def key_value(cell: Cell, key: str) -> Any:
+def _key_value(cell: Cell, key: str) -> Any:
     """As users' code gets it. None if the key does not apply to the cell."""
     if key == "covariance" and cell.covariance:
         return matrix_of(covariance_of(cell))
