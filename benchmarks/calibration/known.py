@@ -10,15 +10,21 @@ from mcengine import plugin
 # Each turns a standard normal number into a value with the mean 1.
 LAWS = {
     "normal": lambda z: 1 + z / 2,
+    "steady": lambda z: 1 + z / 20,
     "skewed": lambda z: z**2,
     "rare": lambda z: (z > 2.7) / ndtr(-2.7),
 }
 
 
 @plugin.method
-def draw(rng: Any, law: str = "normal", copy: int = 0, shift: float = 0.0) -> Any:
-    """Its one weight has the mean 1 + shift. Copies are independent."""
-    return plugin.LinearRule([LAWS[law](rng.standard_normal(copy + 1)[-1]) + shift])
+def draw(
+    rng: Any, law: str = "normal", copy: int = 0, shift: float = 0.0, limit: float = 1000.0
+) -> Any:
+    """Its one weight has the mean 1 + shift. Copies are independent. Above the limit it fails."""
+    weight = LAWS[law](rng.standard_normal(copy + 1)[-1]) + shift
+    if weight > limit:
+        raise ValueError("a bad fit")
+    return plugin.LinearRule([weight])
 
 
 @plugin.method
@@ -58,6 +64,21 @@ def centroid(means: Any, first: int = 0, count: int = 2) -> Any:
     used = slice(first, first + count)
     weights[used] = (means[1] - means[0])[used]
     return plugin.LinearRule(weights, centre=means.mean(axis=0))
+
+
+@plugin.method
+def borderline(means: Any, first: int = 0) -> Any:
+    """Uses one feature if its class means are 1.2 apart, which is their true distance."""
+    weights = np.zeros(means.shape[1])
+    weights[first] = means[1, first] - means[0, first] > 1.2
+    return plugin.LinearRule(weights, centre=means.mean(axis=0))
+
+
+@plugin.metric
+def true_risk(rule: Any) -> float:
+    """Of a rule of `borderline`, on the classes that the tables are drawn from."""
+    cut = rule.weights @ rule.centre
+    return float(ndtr([cut - 0.6, -cut - 0.6]).mean()) if rule.weights.any() else 0.5
 
 
 class _Neighbour:

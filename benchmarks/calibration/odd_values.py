@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from benchmarks.calibration.measuring import DRAWN, Figure, copies, coverage, study_of
 
 _LAWS = {"skewed": "a χ² metric", "rare": "a metric that is 0 in 99.65% of repetitions"}
@@ -26,3 +28,11 @@ def figures(effort: float) -> Iterator[Figure]:
     case = "bounds 6 standard errors from the mean, 200 checks"
     yield Figure(case, "the true one `holds`", verdicts["at_least_one"] == "holds", at_least=0.95)
     yield Figure(case, "the false one is `violated`", verdicts["at_most_one"] == "violated", 0.9)
+
+    grid = DRAWN | {"methods": [{"name": "draw", "law": "skewed"}], "n": [2, 4, 8, 16]}
+    with study_of(grid | {"repetitions": 20} | copies(300 * effort), effort) as study:
+        sigmas = study.summary().sigma.unique()
+        laws = pd.concat(study.scaling("value", by="n", sigma=sigma) for sigma in sigmas)
+    covered = (laws.low <= 0) & (laws.high >= 0)
+    case = "a power law through 4 cells of a χ² metric, 20 repetitions"
+    yield Figure(case, "the exponent's interval covers", covered, at_least=0.95)

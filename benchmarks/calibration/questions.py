@@ -33,12 +33,11 @@ def _excess(method: str, n: int) -> float:
     return float(theory.expected_excess(method=method, n=n, **_SHAPE))
 
 
-def _answers(method: str, find: dict[str, Any], effort: float) -> tuple[pd.DataFrame, int]:
-    """Of independent searches, and the repetitions that one takes on average."""
+def _answers(method: str, find: dict[str, Any], effort: float) -> pd.DataFrame:
+    """Of independent searches, with the repetitions that each took as its `cost`."""
     grid = _SHAPE | copies(200 * effort) | {"methods": [method], "n": _N}
     with study_of(grid | {"find": {"smallest": "n", "metric": "risk", **find}}, effort) as study:
-        answers = study.answers()
-        return answers, round(len(study.rows()) / len(answers))
+        return study.answers().join(study.rows().groupby("sigma").size().rename("cost"), "sigma")
 
 
 def _coverage(case: str, answers: pd.DataFrame, truth: int) -> Figure:
@@ -51,17 +50,22 @@ def _thresholds(effort: float) -> Iterator[Figure]:
         rows, excess = _rows(method, n, 2000, effort), _excess(method, n)
         # The target lies between the means at n − 1 and at n, so the true answer is n.
         target = rows.bayes_risk[0] + (excess + _excess(method, n - 1)) / 2
-        answers, cost = _answers(method, {"target": target}, effort)
+        answers = _answers(method, {"target": target}, effort)
         # A grid needs a cell for each step of twice the tolerance, each as precise as that step.
         slope = math.log(excess / _excess(method, round(1.1 * n))) / math.log(1.1)
         each = max(_FEWEST, (1.96 * rows.excess_risk.std() / excess / slope / _TOLERANCE) ** 2)
         grid = each * math.log(_N["to"] / _N["from"]) / (2 * _TOLERANCE)
-        case = f"`smallest` n for `{method}`, in {cost:,} repetitions against a grid's {grid:,.0f}"
-        yield _coverage(case, answers, n)
+        yield _coverage(case := f"`smallest` n for `{method}`", answers, n)
+        # Without this, a search could be cheap and cover by giving a wide interval.
+        sharp = answers.high - answers.low <= 2 * _TOLERANCE * answers.value + 1
+        event = f"it is within ±5% at a fifth of a grid's {grid:,.0f} repetitions"
+        cheap = sharp & (answers.cost <= grid / 5)
+        yield Figure(case, f"{event} (mean {answers.cost.mean():,.0f})", cheap, at_least=0.95)
     if effort >= 1:
         target = float(np.quantile(_rows("lda", 1000, 200_000, effort).risk, 0.8))
-        answers, cost = _answers("lda", {"target": target, "assurance": 0.8}, effort)
-        yield _coverage(f"the same with `assurance`, in {cost:,} repetitions", answers, 1000)
+        answers = _answers("lda", {"target": target, "assurance": 0.8}, effort)
+        case = f"`smallest` n with `assurance`, in {answers.cost.mean():,.0f} repetitions"
+        yield _coverage(case, answers, 1000)
 
 
 def _violated(claim: str, searches: float, cells: int, effort: float) -> list[bool]:

@@ -19,6 +19,10 @@ _LDA: dict[str, tuple[dict[str, Any], int]] = {
         500,
     ),
     "stopped at `precision = 0.1`": ({"precision": 0.1, "repetitions": 20}, 1000),
+    "d = 50, from 5 repetitions to that precision": (
+        {"d": 50, "precision": 0.1, "repetitions": 5},
+        2000,
+    ),
 }
 
 

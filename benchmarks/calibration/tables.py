@@ -5,8 +5,9 @@ equally good, and feature 4 is noise. The true means come from fresh training an
 """
 
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from benchmarks.calibration.measuring import (
     false_winners,
     study_of,
 )
+from mcengine import Study
 
 _SHIFTS = np.array([0.6, 0.6, 0.6, 0.6, 0])
 # The method, the table's rows, n, the share of gaps that is added, and the metric.
@@ -31,14 +33,34 @@ _CASES = (
 )
 
 
-def _write_tables(folder: Path, rows: int, count: int) -> list[str]:
-    paths = [str(folder / f"{number}.parquet") for number in range(count)]
-    for number, path in enumerate(paths):
-        rng = np.random.default_rng([rows, number])
-        y = rng.choice([-1, 1], rows)
-        x = rng.standard_normal((rows, 5)) + y[:, None] * _SHIFTS
-        pd.DataFrame(x, columns=list("abcde")).assign(y=y).to_parquet(path)
-    return paths
+@contextmanager
+def _split(grid: dict[str, Any], rows: int, tables: int, effort: float) -> Iterator[Study]:
+    with TemporaryDirectory() as folder:
+        paths = [f"{folder}/{number}.parquet" for number in range(round(tables * effort))]
+        for number, path in enumerate(paths):
+            rng = np.random.default_rng([rows, number])
+            y = rng.choice([-1, 1], rows)
+            x = rng.standard_normal((rows, 5)) + y[:, None] * _SHIFTS
+            pd.DataFrame(x, columns=list("abcde")).assign(y=y).to_parquet(path)
+        model = {"name": "table", "path": paths, "target": "y"}
+        with study_of(grid | {"model": model, "repetitions": 20}, effort) as study:
+            yield study
+
+
+def _hard_cases(effort: float) -> Iterator[Figure]:
+    """A rule with nothing to learn, and one that a table's own chance switches on or off."""
+    grid = {"plugins": PLUGINS, "n": [30, 150, 240], "eta": 0}
+    with _split(grid | {"methods": ["majority"]}, 300, 150, effort) as study:
+        for n, lines in study.summary().query("metric == 'risk'").groupby("n"):
+            yield coverage(f"300 rows, n = {n}, `majority` of equal classes", lines, 0.5)
+    grid |= {"methods": ["borderline"], "metrics": ["true_risk"]}
+    with _split(grid, 300, 150, effort) as study:
+        summary = study.summary()
+    for n, lines in summary.query("metric == 'risk'").groupby("n"):
+        own = summary.query(f"metric == 'true_risk' and n == {n}").set_index("cell")["mean"]
+        case = f"300 rows, n = {n}, `borderline`"
+        yield coverage(case, lines, own.mean())
+        yield coverage(f"{case}, as trained on this table", lines, own[lines.cell].to_numpy())
 
 
 def figures(effort: float) -> Iterator[Figure]:
@@ -60,15 +82,10 @@ def figures(effort: float) -> Iterator[Figure]:
         with study_of(grid | population, effort) as study:
             fresh = study.summary().query(f"metric == '{metric}'").groupby("method_first")["mean"]
         truth, worse = fresh.mean()[[0, 2]].mean(), fresh.mean()[3]
-        with TemporaryDirectory() as folder:
-            paths = _write_tables(
-                Path(folder), rows, round((150 if metric == "risk" else 80) * effort)
-            )
-            model = {"name": "table", "path": paths, "target": "y"}
-            with study_of(grid | {"model": model, "repetitions": 20}, effort) as study:
-                lines = study.summary().query(f"metric == '{metric}' and method_first == 0")
-                gaps = study.compare(f"{method}(first=3)", method, metric=metric)
-                equal, apart = (study.ranking(metric, method_first=[0, k]) for k in (2, 3))
+        with _split(grid, rows, 150 if metric == "risk" else 80, effort) as study:
+            lines = study.summary().query(f"metric == '{metric}' and method_first == 0")
+            gaps = study.compare(f"{method}(first=3)", method, metric=metric)
+            equal, apart = (study.ranking(metric, method_first=[0, k]) for k in (2, 3))
         case = f"{rows:,} rows, n = {n}, η = {eta:g}, `{method}`, {metric}"
         yield coverage(case, lines, truth)
         yield coverage(f"{case}, a difference", gaps, worse - truth)
@@ -77,3 +94,4 @@ def figures(effort: float) -> Iterator[Figure]:
         best = (gaps.difference.abs() > 1.96 * gaps.difference.std()).mean()
         event = f"a gap of {abs(worse - truth):.2f} is found (at best {best:.0%})"
         yield Figure(case, event, beaten(apart, "first=3"))
+    yield from _hard_cases(effort)

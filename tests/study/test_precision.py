@@ -17,7 +17,7 @@ GRID = {
 
 def narrow(rows, count, precision):
     for _, values in rows[rows.repetition < count].groupby("method").excess_risk:
-        low, high = Estimate.of(values.to_numpy()).hall()
+        low, high = Estimate.of(values.to_numpy()).hall(0.02)
         if (high - max(low, 0)) / 2 > precision * values.mean():
             return False
     return True

@@ -13,6 +13,9 @@ from mcengine.reports.analysis.real_tables import Splits
 from mcengine.store.schema import EVALUATORS
 
 EXACT, PATTERNS, TEST_SET = range(len(EVALUATORS))
+# A cell stops at a precision sooner if its values happen to agree. That makes up to a quarter more
+# intervals miss, so their tails are this much smaller.
+_AFTER_STOPPING = 0.8
 
 
 def _settled_guess(experiment: Experiment) -> Array:
@@ -34,6 +37,8 @@ class Finding:
     """Arrays (cell, method)."""
 
     quantity: Quantity
+    # The values themselves decided how many repetitions there are.
+    stopped: bool
     estimate: Estimate
     # The value has no randomness in it, so one repetition gives it up to rounding.
     certain: Array
@@ -83,11 +88,13 @@ class Finding:
         heavy = (estimate.few_matter & quantity.may_have_tail) | evidence.doubtful
         underflow = (estimate.mean < SMALLEST_RISK) & (evaluator != TEST_SET) & (evidence.eta != 1)
         underflow &= quantity.may_underflow(evidence)
-        return cls(quantity, estimate, certain, tries, rows, heavy & ~certain, underflow)
+        stopped = bool(experiment.precision)
+        return cls(quantity, stopped, estimate, certain, tries, rows, heavy & ~certain, underflow)
 
     def __getitem__(self, index: Any) -> "Finding":
         arrays = (self.certain, self.tries, self.table_rows, self.heavy_tail, self.underflow)
-        return Finding(self.quantity, self.estimate[index], *(each[index] for each in arrays))
+        estimate, parts = self.estimate[index], (each[index] for each in arrays)
+        return Finding(self.quantity, self.stopped, estimate, *parts)
 
     @property
     def mean(self) -> Array:
@@ -99,6 +106,7 @@ class Finding:
 
     def interval(self, tail: float = 0.025) -> tuple[Array, Array]:
         estimate, (bottom, top) = self.estimate, self.quantity.limits
+        tail *= _AFTER_STOPPING if self.stopped else 1
         ends = estimate.hall(tail)
         if (bottom, top) == (0, 1) and (
             on_table := (self.table_rows > 0) & (estimate.se > 0)

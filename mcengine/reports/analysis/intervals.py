@@ -1,7 +1,14 @@
-"""Means of repetitions, with intervals that allow for skew."""
+"""Means of repetitions, with intervals that allow for skew.
+
+Each end of an interval is the furthest of three. The first is Student's, at the distance h from the
+mean. The second is that of Hall's cubic transformation, for the sample's skew. But a sample that
+has missed its long tail shows no skew, just when its mean is most off. So values of one sign reach
+at least h·(1 + 1.5·h/mean) on the side away from 0. That is Cornish and Fisher's correction for
+twice the skew of a gamma law with the sample's mean and spread.
+"""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,8 +18,6 @@ from mcengine.engine.problem import FOLDS
 
 # Values that differ by less than this share of their size differ by rounding alone.
 _ROUNDING = 1e-14
-# So many values show a skew, but too little of it.
-_FEW = 3, 49
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,8 @@ class Estimate:
     mean: Array
     se: Array
     skew: Array
-    # For a few values of one sign, the skew of a gamma law with their mean and spread. Otherwise 0.
-    likely_skew: Array
+    # For three or more values of one sign, `se` over the mean. Otherwise 0.
+    lean: Array
     # The mean rests on a handful of repetitions.
     few_matter: Array
     # The part of `se` that all repetitions share, so that more of them do not reduce it.
@@ -48,15 +53,14 @@ class Estimate:
         second = np.where(constant, 0.0, np.einsum("...r,...r->...", x, x))
         third = np.einsum("...r,...r,...r->...", x, x, x)
         relative_se = np.where(count > 1, np.sqrt(ratio(second, count * (count - 1))), np.nan)
-        few_of_one_sign = ((smallest >= 0) | (largest <= 0)) & (count == np.clip(count, *_FEW))
-        gamma_skew = 2 * np.sign(centre) * ratio(relative_se * np.sqrt(count), np.abs(centre))
+        of_one_sign = ((smallest >= 0) | (largest <= 0)) & (count > 2)
         with np.errstate(over="ignore"):
             return cls(
                 count,
                 np.where(constant, largest, centre * scale) * unit,
                 relative_se * scale * unit,
                 ratio(third * np.sqrt(count), second**1.5),
-                np.where(few_of_one_sign, gamma_skew, 0.0),
+                np.where(of_one_sign, np.sign(centre) * ratio(relative_se, np.abs(centre)), 0.0),
                 (effective > 0) & (effective < 10) & (effective < count / 4),
                 np.zeros(np.shape(count)),
             )
@@ -65,7 +69,7 @@ class Estimate:
         """With a further error of this size, which is taken to have no skew."""
         se = np.hypot(self.se, floor)
         kept = ratio(self.se, se) ** 3
-        skews = {"skew": kept * self.skew, "likely_skew": kept * self.likely_skew}
+        skews = {"skew": kept * self.skew, "lean": kept * self.lean}
         return replace(self, se=se, floor=np.hypot(self.floor, floor), **skews)
 
     @classmethod
@@ -73,11 +77,11 @@ class Estimate:
         return cls.of(np.full((*shape, 1), np.nan))
 
     @classmethod
-    def join(cls, parts: list["Estimate"]) -> "Estimate":
+    def join(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
-    def __getitem__(self, index: Any) -> "Estimate":
-        return Estimate(*(getattr(self, each.name)[index] for each in fields(self)))
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(*(getattr(self, each.name)[index] for each in fields(self)))
 
     def __setitem__(self, index: Any, piece: "Estimate") -> None:
         for each in fields(self):
@@ -121,20 +125,43 @@ class Estimate:
 
     @np.errstate(over="ignore", invalid="ignore")
     def hall(self, tail: float = 0.025) -> tuple[Array, Array]:
-        """Hall's cubic transformation of the t statistic, with `tail` left out on each side."""
-        root = np.sqrt(np.maximum(self.count, 1))
+        """The interval, with `tail` left out on each side."""
+        quantile = self._quantile(tail)
+        return self.mean - self._reach(quantile, -1), self.mean + self._reach(quantile, 1)
 
-        def end(quantile: Array, skew: Array) -> Array:
-            y = quantile / root - skew / (6 * root**2)
-            # (3/γ)·(∛(1 + γy) − 1), in a form that holds at γ = 0 too.
-            cube_root = np.cbrt(1 + skew * y)
-            value: Array = self.mean - self.se * (root * 3 * y / (cube_root**2 + cube_root + 1))
-            return value
+    def _reach(self, quantile: Array, side: int) -> Array:
+        """The distance of one end from the mean."""
+        cubic, leaning = self._cubic(quantile, side), _leaning(quantile, side * self.lean)
+        reach: Array = self.se * np.maximum(cubic, leaning)
+        return reach
 
-        quantile, likely = self._quantile(tail), self.likely_skew
-        low, high = end(quantile, self.skew), end(-quantile, self.skew)
-        if likely.any():
-            far = end(np.where(likely < 0, quantile, -quantile), likely)
-            low = np.where(likely < 0, np.minimum(low, far), low)
-            high = np.where(likely > 0, np.maximum(high, far), high)
-        return low, high
+    def _cubic(self, quantile: Array, side: int) -> Array:
+        root, skew = np.sqrt(np.maximum(self.count, 1)), side * self.skew
+        y = quantile / root + skew / (6 * root**2)
+        # (3/γ)·(1 − ∛(1 − γy)), in a form that holds at γ = 0 too.
+        cube_root = np.cbrt(1 - skew * y)
+        cubic: Array = root * 3 * y / (cube_root**2 + cube_root + 1)
+        return cubic
+
+
+def _leaning(quantile: Array, lean: Array) -> Array:
+    return np.asarray(quantile * (1 + 1.5 * quantile * np.maximum(lean, 0)))
+
+
+@dataclass(frozen=True)
+class Gap(Estimate):
+    """Of one method's values less another's, on the repetitions that both have."""
+
+    # The lean that the two methods' own values lend to each end.
+    lean_down: Array
+    lean_up: Array
+    # How far each end moves if a method did its worst on the repetitions that it alone lacks.
+    failed_down: Array
+    failed_up: Array
+
+    def _reach(self, quantile: Array, side: int) -> Array:
+        lean = self.lean_up if side > 0 else self.lean_down
+        # Far out in a tail, one odd pair makes the cubic explode.
+        cubic = np.minimum(self._cubic(quantile, side), 2 * quantile)
+        reach: Array = self.se * np.maximum(cubic, _leaning(quantile, lean))
+        return reach + (self.failed_up if side > 0 else self.failed_down)

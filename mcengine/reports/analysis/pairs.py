@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcengine.engine.arrays import Array
+from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.experiment import Experiment
-from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.intervals import Estimate, Gap
 from mcengine.reports.analysis.real_tables import Splits
 from mcengine.reports.analysis.stored import folds_of, source_of, stored_values
 from mcengine.store.table import StoredTable
@@ -30,20 +30,37 @@ class Compared:
     splits: Splits | None = None
     folds: Array | None = None
 
-    def gaps(self, reference: Array, sign: int = 1, capped: bool = False) -> Estimate:
+    @np.errstate(over="ignore", invalid="ignore")
+    def gaps(self, reference: Array, sign: int = 1, capped: bool = False) -> Gap:
         """`sign` times each method's value less that of its cell's `reference` method.
 
         `capped` lowers the gaps above their median to it, which can only lower their mean.
         """
-        place = np.arange(len(reference)), reference
+        place = np.arange(len(reference))[:, None], reference[:, None]
         # Halved, since the difference of two numbers near 1e308 may overflow.
-        gaps = sign * (self.values / 2 - self.values[place][:, None] / 2)
+        gaps = sign * (self.values / 2 - self.values[place] / 2)
         if capped:
             middle = np.maximum((~np.isnan(gaps)).sum(axis=2, keepdims=True) - 1, 0) // 2
             gaps = np.minimum(gaps, np.take_along_axis(np.sort(gaps), middle, axis=2))
-        estimate = Estimate.of(gaps, unit=2)
-        folds = None if self.folds is None else Estimate.of(self.folds - self.folds[place][:, None])
-        return self.splits.widened(estimate, self.quantity, folds) if self.splits else estimate
+        gap, own = Estimate.of(gaps, unit=2), Estimate.of(self.values)
+        if self.splits:
+            folds = None if self.folds is None else Estimate.of(self.folds - self.folds[place])
+            gap = self.splits.widened(gap, self.quantity, folds)
+
+        # A method may look good because its repetitions missed its bad cases. So the gap takes on
+        # each method's lean, as far as that method's spread can account for the gap's.
+        first, second = (
+            sign * each.lean * np.minimum(ratio(each.se, gap.se), 1) ** 3
+            for each in (own, own[place])
+        )
+        # Or because it failed on them. There it is charged the worst gap that it had elsewhere.
+        lacking = [1 - ratio(gap.count, each.count) for each in (own, own[place])]
+        if (sign < 0) != (self.quantity.better == "higher"):
+            lacking.reverse()  # a higher gap is then better for the first
+        spans = gap.mean - 2 * np.fmin.reduce(gaps, 2), 2 * np.fmax.reduce(gaps, 2) - gap.mean
+        down, up = np.where(np.array(lacking) > 0, np.multiply(lacking, spans), 0)
+        leans = {"lean_down": np.maximum(-first, second), "lean_up": np.maximum(first, -second)}
+        return Gap(**vars(gap), **leans, failed_down=down, failed_up=up)
 
 
 def on_shared_repetitions(values: Array) -> Array:

@@ -3,15 +3,18 @@
 All splits share the same N rows, so more of them do not reduce it. Let a split train on n rows and
 test on t, with p = n/N. Let s² be the variance between splits, and T the variance that t fresh test
 rows would give to one split. Let G be the variance of a mean over N rows of each row's loss, when
-that loss is averaged over the splits. Then the table adds the variance
+that loss is averaged over the splits. G is at most M = T·t/N, and far less where the rules or the
+added gaps vary between splits. With the odds o = p/(1 − p), the table adds three variances:
 
-    min(3·G, (1 + 2p/3)·T·t/N) + p·(s² − T)₊
+    min(2·G + M/8, M + o·(M − G)/2, (1 + 2p/3)·M) + min(o, 1)·(s² − T + G)₊ + p·(T − G − s²)₊/2
 
-The first term is the test rows'. G is at most T·t/N, and far less where the rules or the added gaps
-vary between splits. A row that is hard to classify also misleads the rules of other rows, and the
-factors allow for that up to the nearest neighbour, which depends most on single rows. The second
-term is the training rows', whose share of s² shrinks as N rows stand in for n. Without test rows it
-is the delete-d jackknife, s²·p/(1 − p).
+The first is the test rows'. A row that is hard to classify also misleads the rules that test other
+rows. The factors allow for that up to the nearest neighbour, and were set by simulation.
+
+Test rows alone would give the splits the variance T − G. An excess over that is the training rows',
+and counts by the delete-d jackknife. It may be the luck of a fit instead, so its factor is capped,
+unless the quantity reads no test rows. A shortfall shows a rule with little to learn: a split's
+training rows and test rows stray in opposite directions, so the rule errs too often although G ≈ 0.
 
 G and T come from the values u of `Metric.by_fold`: summed over the folds, the mean of u² gives T,
 and the square of the mean of u gives G. Without those, T is R(1 − R)/t for a share R, and otherwise
@@ -73,8 +76,12 @@ class Splits:
             share_sd = np.sqrt(estimate.mean * (1 - estimate.mean) / self.tested)
             test = np.where(np.isnan(test), ratio(share_sd, scale) ** 2, test)
         most = np.where(np.isnan(test), between * (1 - p) / p, test * self.tested / self.rows)
+        lasting, odds = np.minimum(lasting, most), p / (1 - p)
+        variance = np.minimum(2 * lasting + most / 8, most + odds * (most - lasting) / 2)
+        variance = np.fmin(variance, (1 + 2 * p / 3) * most)
+        usual = test - np.nan_to_num(lasting)
         # s² is an estimate, so only an excess beyond its noise counts.
-        excess = np.fmax(between - test * chdtri(count - 1, 0.025) / (count - 1), 0)
-        variance = np.fmin(3 * lasting, (1 + 2 * p / 3) * most)
-        variance += np.where(test == 0, p / (1 - p), p) * excess
+        excess = np.fmax(between - usual * chdtri(count - 1, 0.025) / (count - 1), 0)
+        variance += np.where(test == 0, odds, np.minimum(odds, 1)) * excess
+        variance += p * np.fmax(test - lasting - between, 0) / 2
         return estimate.with_floor(np.nan_to_num(scale * np.sqrt(variance)))

@@ -5,16 +5,17 @@ significant at the one-sided level 0.05/(m(m − 1)), for m methods. That is Bon
 over all ordered pairs, since the data chose the leader. So in each cell, the chance that any truly
 best method is called beaten is at most 5%, however many of them are equally good.
 
-Two methods are always compared on the repetitions that both have, so failing gains nothing.
+Two methods are always compared on the repetitions that both have, and a leader that fails is
+charged for the others, so failing wins nothing.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import bdtrc
 
-from mcengine.engine.arrays import Array, ratio
+from mcengine.engine.arrays import Array
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.pairs import Compared, on_shared_repetitions
 from mcengine.reports.analysis.summary import Summary
@@ -24,6 +25,8 @@ FALSE_DEFEATS = 0.05
 TOLERANCE = 1e-7
 # A mean with a heavy tail must keep its place even if it were this many times as large.
 _HEAVY_FACTOR = 10
+# A method that wins some pairs loses nearly always if a fair coin has less chance to lose as many.
+_STEADY_LOSS = 1e-4
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,12 @@ def contest(
     values, quantity = compared.values, compared.quantity
     sign, count = -1 if quantity.better == "higher" else 1, values.shape[1]
     tail = FALSE_DEFEATS / max(count * (count - 1), 2)
-    own = Estimate.of(on_shared_repetitions(values))
-    mean = own.mean
+    mean = Estimate.of(on_shared_repetitions(values)).mean
     rank = _ranks(_places(sign * values, sign * mean))
     leader = np.arange(len(values)), (rank == 1).argmax(axis=1)
     known = (certain & certain[leader][:, None]) | (np.arange(count) == leader[1][:, None])
-    gap, front = compared.gaps(leader[1], sign), own[leader][:, None]
-    front = replace(front, likely_skew=sign * front.likely_skew)
-    ends = gap.with_unseen(_ends(gap, front, tail), quantity.limits_of_gap, tail, gap.count)
+    gap = compared.gaps(leader[1], sign)
+    ends = gap.with_unseen(gap.hall(tail), quantity.limits_of_gap, tail, gap.count)
     low, high = np.where(known, gap.mean, ends)
 
     missed = (_HEAVY_FACTOR - 1) * np.where(heavy_tail, sign * mean, 0)
@@ -67,26 +68,14 @@ def contest(
 
     # A few huge defeats widen the interval, but must not save a method that loses nearly always.
     defeats = (sign * values > sign * values[leader][:, None]).sum(axis=2)
-    if (steady := (bdtrc(defeats - 1, gap.count, 0.5) <= tail / 10) & ~beaten).any():
+    level = np.minimum(tail / 10, np.where(defeats < gap.count, _STEADY_LOSS, 1))
+    if (steady := (bdtrc(defeats - 1, gap.count, 0.5) <= level) & ~beaten).any():
         capped = compared.gaps(leader[1], sign, capped=True)
-        at_least = capped.student(tail)[0]
+        at_least = capped.student(tail)[0] - capped.failed_down
         beaten |= steady & (at_least > margin)
         low = np.where(steady & (capped.se > 0), np.maximum(low, at_least), low)
     heavy = gap.few_matter | heavy_tail | heavy_tail[leader][:, None]
     return Contest(mean, rank, gap.mean, low, high, gap.count, heavy, beaten & (rank > 1))
-
-
-def _ends(gap: Estimate, leader: Estimate, tail: float) -> tuple[Array, Array]:
-    """Hall's interval, between Student's and twice that: far out in a tail, its cubic explodes.
-
-    A method may lead because its few repetitions missed its bad cases. So the gap takes on the
-    leader's likely skew, as far as the leader's spread can account for the gap's.
-    """
-    share = np.minimum(ratio(leader.se, gap.se), 1) ** 3
-    gap = replace(gap, likely_skew=-share * np.maximum(leader.likely_skew, 0))
-    (low, high), (near_low, near_high) = gap.hall(tail), gap.student(tail)
-    far_low, far_high = replace(gap, se=2 * gap.se).student(tail)
-    return np.clip(low, far_low, near_low), np.clip(high, near_high, far_high)
 
 
 def _places(losses: Array, means: Array) -> Array:

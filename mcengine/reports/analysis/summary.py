@@ -12,7 +12,7 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.metrics.base import Metric, Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import Finding
-from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.intervals import Estimate, Gap
 from mcengine.reports.analysis.pairs import Compared, compared_values, on_shared_repetitions
 from mcengine.reports.analysis.precision import Targets, targets_of
 from mcengine.reports.analysis.rare_events import doubts
@@ -28,7 +28,7 @@ _MOST_METHODS_IN_ALL_PAIRS = 4
 class Difference:
     """One method's value less another's, by cell, over the repetitions that have both."""
 
-    estimate: Estimate
+    estimate: Gap
     # The cells in which a difference in risk was taken from the excess risks.
     on_excess: Array
 
@@ -39,7 +39,7 @@ class Difference:
     @classmethod
     def join(cls, parts: list["Difference"]) -> "Difference":
         on_excess = np.concatenate([each.on_excess for each in parts])
-        return cls(Estimate.join([each.estimate for each in parts]), on_excess)
+        return cls(Gap.join([each.estimate for each in parts]), on_excess)
 
 
 @dataclass(frozen=True)
@@ -257,6 +257,10 @@ def _findings(
     of_metrics: dict[str, Array],
     folds: Callable[[Quantity], Estimate | None],
 ) -> dict[str, Finding]:
+    if "excess_risk" in estimates:
+        # Above a fixed Bayes risk, the risk has the excess's long tail, which its size hides.
+        fixed = estimates["bayes_risk"].se == 0
+        np.copyto(estimates["risk"].lean, estimates["excess_risk"].lean, where=fixed)
     doubtful, everywhere = doubts(experiment, estimates, evaluator, of_metrics), slice(None)
     findings = {
         name: Finding.of(

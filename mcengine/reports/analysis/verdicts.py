@@ -147,11 +147,12 @@ def _settle_without_test(check: Check) -> Check:
 def strict_interval(finding: Finding, tail: float) -> tuple[Array, Array]:
     """The widest of the intervals that apply, for the far tail that a refutation needs."""
     estimate = finding.estimate
+    if finding.quantity.often_extreme:  # the bound below is sharper than a guess at the tail
+        estimate = replace(estimate, lean=np.zeros_like(estimate.lean))
+    low, high = replace(finding, estimate=estimate).interval(tail)
     # A sample that missed the long tail understates the skew just when it misplaces the mean.
-    more_skewed = replace(estimate, skew=2 * estimate.skew)
-    intervals = finding.interval(tail), estimate.student(tail), more_skewed.hall(tail)
-    lows, highs = zip(*intervals, strict=True)
-    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
+    lower, higher = replace(estimate, skew=2 * estimate.skew).hall(tail)
+    low, high = np.minimum(low, lower), np.maximum(high, higher)
     if finding.quantity.often_extreme:
         # Shares are often almost all 0 or 1, where no normal theory holds. Up to a factor e, no
         # variable in [0, 1] has heavier tails than a coin.
@@ -161,9 +162,8 @@ def strict_interval(finding: Finding, tail: float) -> tuple[Array, Array]:
         high = np.maximum(high, 1 - np.nan_to_num(betaincinv(count - hits, hits + 1, share)))
     few = estimate.count < _FEWEST_TO_REFUTE
     low, high = np.where(few, -np.inf, low), np.where(few, np.inf, high)
-    return np.where(finding.certain, finding.mean, low), np.where(
-        finding.certain, finding.mean, high
-    )
+    low, high = np.where(finding.certain, finding.mean, (low, high))
+    return low, high
 
 
 def judge(summaries: Sequence[Summary]) -> list[Check]:

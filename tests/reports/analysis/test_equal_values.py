@@ -59,7 +59,7 @@ def never(rule):
 
 @plugin.claim(metric="weight")
 def light():
-    return 0.7
+    return 0.72
 
 @plugin.claim(metric="never")
 def rare():
@@ -78,7 +78,7 @@ def test_neither_equal_values_nor_failures_make_a_bound_hold(tmp_path):
     study = odd_study(tmp_path, picky=[False, True])
     claims = study.claims().set_index(["claim", "method_picky"]).sort_index()
     assert claims.verdict.rare.tolist() == ["inconclusive"] * 2
-    assert claims.high.light[True] < 0.7 and claims.verdict.light[True] == "inconclusive"
+    assert claims.high.light[True] < 0.72 and claims.verdict.light[True] == "inconclusive"
     assert "failed" in claims.reason.light[True]
     ranking = study.ranking("weight")
     assert ranking.method_picky.tolist() == [False, True] and ranking.best.tolist() == [True, False]

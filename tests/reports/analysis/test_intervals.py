@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import mpmath
 import numpy as np
 import pytest
@@ -10,32 +8,36 @@ from mcengine import theory
 from mcengine.engine.theory import bounds
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.view.wording import with_interval
+from tests.support.runs import run_here
 
 
-def test_hall_interval_inverts_the_cubic():
-    x = np.random.default_rng(0).lognormal(size=50)
+def test_the_far_end_inverts_halls_cubic_and_the_near_end_is_students():
+    x = np.random.default_rng(0).lognormal(size=50) - 1
     skew, quantile = stats.skew(x), stats.t.ppf(0.975, 49)
 
-    def transformed(mean, target):
+    def transformed(mean):
         t = (x.mean() - mean) / x.std(ddof=1)
-        return np.sqrt(50) * (t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 300) - target
+        return np.sqrt(50) * (t + skew * t**2 / 3 + skew**2 * t**3 / 27 + skew / 300) + quantile
 
-    expected = [brentq(transformed, -50, 50, args=(q,)) for q in (quantile, -quantile)]
-    np.testing.assert_allclose(Estimate.of(x).hall(), expected)
-
-
-def test_it_covers_a_skewed_mean_where_student_does_not():
-    estimate = Estimate.of(np.random.default_rng(0).chisquare(1, (20_000, 100)))
-    hall, student = (np.mean((a <= 1) & (b >= 1)) for a, b in (estimate.hall(), estimate.student()))
-    assert student < 0.94 < hall < 0.96
+    low, high = stats.ttest_1samp(x, 0).confidence_interval().low, brentq(transformed, -50, 50)
+    np.testing.assert_allclose(Estimate.of(x).hall(), (low, high))
+    np.testing.assert_allclose(Estimate.of(-x).hall(), (-high, -low))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_a_few_skewed_values_of_one_sign_are_covered_too(sign):
-    estimate = Estimate.of(sign * np.random.default_rng(0).exponential(size=(10_000, 5)))
-    plain = replace(estimate, likely_skew=0 * estimate.skew)
-    ours, hall = (np.mean((a <= sign) & (b >= sign)) for a, b in (estimate.hall(), plain.hall()))
-    assert hall < 0.93 and 0.95 < ours < 0.99
+@pytest.mark.parametrize(("shape", "count"), [(1, 5), (0.5, 20), (0.5, 100)])
+def test_it_covers_a_skewed_mean_where_student_does_not(sign, shape, count):
+    estimate = Estimate.of(sign * np.random.default_rng(0).gamma(shape, 1 / shape, (20_000, count)))
+    ours, student = (
+        np.mean((a <= sign) & (b >= sign)) for a, b in (estimate.hall(), estimate.student())
+    )
+    assert student < 0.94 and 0.95 < ours < 0.98
+
+
+def test_a_risk_above_a_fixed_bayes_risk_has_the_interval_of_its_excess(tmp_path):
+    grid = {"methods": "lda", "d": 2, "n": 500, "eta": 0.3, "separation": 3, "repetitions": 5}
+    lines = run_here(grid, tmp_path).summary().set_index("metric")[["low", "high"]]
+    assert lines.high.risk == pytest.approx(lines.high.bayes_risk + lines.high.excess_risk)
 
 
 def test_tiny_values_absent_values_and_too_few():

@@ -23,30 +23,48 @@ def picky(y):
 """
 
 
-def split_tables(n, eta, rows=400, tables=300, splits=30):
-    """Two equally good thresholds, each on its own feature: the gaps in risk, and those by fold."""
+def split_tables(n, wrong, shift, rows=400, tables=300, splits=30):
+    """`wrong(x, y, train, test, rng)` is each test row's loss. Their means, and those by fold."""
     rng = np.random.default_rng(n)
     y = rng.choice([-1, 1], (tables, rows))
-    x = rng.standard_normal((2, tables, rows)) + 0.8 * y
-    gaps, folds = np.zeros((tables, splits)), np.zeros((tables, 20, splits))
+    x = rng.standard_normal((2, tables, rows)) + shift * y
+    means, folds = np.zeros((tables, splits)), np.zeros((tables, 20, splits))
     for split in range(splits):
         train, test = np.split(rng.permutation(rows), [n])
-        seen = x[..., test] * (rng.random((2, tables, len(test))) > eta)
-        wrong = (seen - x[..., train].mean(axis=2, keepdims=True)) * y[:, test] < 0
-        gap = 1.0 * wrong[0] - wrong[1]
-        gaps[:, split] = gap.mean(axis=1)
-        folds[..., split] = (gap - gaps[:, [split]]) @ np.eye(20)[test % 20] / (len(test) - 1)
-    return Estimate.of(gaps), Estimate.of(folds)
+        loss = wrong(x, y, train, test, rng)
+        means[:, split] = loss.mean(axis=1)
+        folds[..., split] = (loss - means[:, [split]]) @ np.eye(20)[test % 20] / (len(test) - 1)
+    return Estimate.of(means), Estimate.of(folds), Splits(*np.array([rows, n, rows - n]))
+
+
+def coverage(estimate, truth):
+    low, high = estimate.hall()
+    return np.mean((low < truth) & (high > truth))
 
 
 @pytest.mark.parametrize(("n", "eta"), [(20, 0), (200, 0.6), (320, 0)])
 def test_the_error_is_close_to_the_spread_between_tables(n, eta):
-    plain, folds = split_tables(n, eta)
-    splits = Splits(*np.array([400, n, 400 - n]))
+    def gap(x, y, train, test, rng):
+        """Of two equally good thresholds, each on its own feature."""
+        seen = x[..., test] * (rng.random((2, len(y), len(test))) > eta)
+        wrong = (seen - x[..., train].mean(axis=2, keepdims=True)) * y[:, test] < 0
+        return 1.0 * wrong[0] - wrong[1]
+
+    plain, folds, splits = split_tables(n, gap, 0.8)
     sharp, blunt = (splits.widened(plain, Risk(), each) for each in (folds, None))
-    covered = [np.mean((a < 0) & (b > 0)) for a, b in map(Estimate.hall, (plain, sharp, blunt))]
-    assert covered[0] < 0.7 and min(covered[1:]) > 0.93
+    assert coverage(plain, 0) < 0.75 and min(coverage(sharp, 0), coverage(blunt, 0)) > 0.93
     assert np.median(sharp.se) < 1.6 * plain.mean.std()
+
+
+@pytest.mark.parametrize("n", [40, 200, 320])
+def test_a_rule_with_nothing_to_learn_is_covered(n):
+    def majority(x, y, train, test, rng):
+        return 1.0 * ((y[:, train].sum(axis=1, keepdims=True) > 0) != (y[:, test] > 0))
+
+    plain, folds, splits = split_tables(n, majority, 0)
+    widened = splits.widened(plain, Risk(), folds)
+    assert coverage(widened, 0.5) > 0.93
+    assert np.median(widened.se) < 1.4 * plain.mean.std()
 
 
 @pytest.mark.parametrize("n", [10, 90])

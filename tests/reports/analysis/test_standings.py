@@ -52,6 +52,29 @@ def test_a_skewed_method_does_not_win_by_missing_its_bad_cases():
     assert judged(values).beaten.any(axis=1).mean() <= 0.05
 
 
+@pytest.mark.parametrize("steady", [False, True])
+def test_the_interval_of_a_skewed_difference_covers(steady):
+    values = np.random.default_rng(0).chisquare(1, (10_000, 2, 20))
+    values[:, 1] = 1 + (values[:, 1] - 1) / (30 if steady else 1)
+    compared = Compared(Risk(), values, np.zeros(len(values), bool), slice(None))
+    low, high = compared.gaps(np.ones(len(values), int))[:, 0].hall()
+    assert np.mean((low < 0) & (high > 0)) > 0.95
+    assert judged(values).beaten.any(axis=1).mean() <= 0.05
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_method_wins_nothing_by_failing_where_its_own_fit_is_bad(sign):
+    losses = np.random.default_rng(0).standard_normal((2000, 2, 100))
+    losses[:, 0][losses[:, 0] > 0.84] = np.nan
+    assert judged(sign * losses, sign).beaten[:, 1].mean() <= 0.05
+    compared = Compared(Risk() if sign == 1 else AUC(), sign * losses, np.array([]), slice(None))
+    for reference in (0, 1):
+        low, high = compared.gaps(np.full(2000, reference))[:, 1 - reference].hall()
+        assert np.mean((low < 0) & (high > 0)) > 0.95
+    losses[:, 1] += 1
+    assert judged(sign * losses, sign).beaten[:, 1].mean() > 0.95
+
+
 def test_without_the_correction_they_often_are(monkeypatch):
     monkeypatch.setattr(standings, "FALSE_DEFEATS", 0.025 * 10 * 9)
     assert judged(equally_good(10)).beaten.any(axis=1).mean() > 0.3
