@@ -2,11 +2,12 @@
 
 import csv
 import gzip
-import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -15,14 +16,24 @@ import pyarrow as pa
 from mcengine.datasets.dialects import SEPARATORS, Dialect
 from mcengine.datasets.words import text_of
 from mcengine.errors import BadValue
-from mcengine.messages import shown
+from mcengine.messages import nearest, shown
 
 MOST_BYTES = 2 * 10**9
 MOST_ENTRIES = 10**8
 MOST_COLUMNS = 10_001
 LONGEST_LINE = 2 * 10**6
+_OPEN_QUOTE = 'a quote may lack its partner: remove it, or set quote = "none"'
+_END = "\x04"
+TOO_FEW_NAMES = (
+    "if a title stands above the table, set skip; "
+    "if R's write.table wrote the file, pass row.names = FALSE"
+)
+# A space there keeps DuckDB from skipping an empty line, and from miscounting an empty last cell.
+_EMPTY_END = re.compile(r"\n(?<=[\n,;\t|]\n)")
 _TEXT = pd.ArrowDtype(pa.string())
-_UNREAD = (".numbers", ".rds", ".rda", ".rdata", ".zip", ".7z", ".feather", ".json", ".pkl")
+_PACKED = (".zip", ".7z", ".bz2", ".xz", ".zst")
+_UNREAD = (*_PACKED, ".numbers", ".rds", ".rda", ".rdata", ".feather", ".json", ".pkl")
+_SET_SEPARATOR = 'set separator to the mark between its values: ",", ";", "\\t", "|" or " "'
 
 
 @dataclass(frozen=True)
@@ -32,7 +43,7 @@ class Sheet:
     # one of the rows, the index numbers the rows, and a null is a cell that its row lacks.
     typed: bool
     # What to try if no table is found in it.
-    mend: str = 'set separator to the mark between its values, such as separator = " "'
+    mend: str = _SET_SEPARATOR
 
 
 def _check_bytes(count: int) -> None:
@@ -49,24 +60,27 @@ def _check_size(rows: int, columns: int) -> None:
         )
 
 
-def _text(path: Path, dialect: Dialect) -> io.BytesIO:
-    """In UTF-8 with plain line ends, if it is within the limits."""
+@contextmanager
+def _in_utf8(path: Path, dialect: Dialect) -> Iterator[Path]:
+    """The text as the readers need it, if it is within the limits. On disk it takes no memory."""
     opener: Callable[..., Any] = gzip.open if path.suffix.lower() == ".gz" else open
-    content, lines, columns = io.BytesIO(), 0, 0
-    with opener(path, "rt", encoding=dialect.encoding) as file:
+    lines = columns = 0
+    with TemporaryDirectory() as folder, opener(path, "rt", encoding=dialect.encoding) as file:
         for _ in range(dialect.skip):
             file.readline(LONGEST_LINE)
-        while part := file.read(LONGEST_LINE):
-            if len(part) == LONGEST_LINE and "\n" not in part:
-                raise BadValue(f"has a line of over {LONGEST_LINE:,} characters, the limit")
-            lines += part.count("\n")
-            # Whatever the separator is, this is near enough to refuse a table before it is parsed.
-            columns = columns or max(map(part.partition("\n")[0].count, ",;\t|")) + 1
-            _check_size(lines - 1, columns)
-            content.write(part.encode())
-            _check_bytes(content.tell())
-    content.seek(0)
-    return content
+        with (decoded := Path(folder, "table")).open("wb") as out:
+            while part := file.read(LONGEST_LINE // 2) + (rest := file.readline(LONGEST_LINE)):
+                if len(rest) == LONGEST_LINE:
+                    raise BadValue(f"has a line of over {LONGEST_LINE:,} characters, the limit")
+                lines += part.count("\n")
+                # Whatever the separator is, this is near enough to refuse a table unparsed.
+                columns = columns or max(map(part.partition("\n")[0].count, ",;\t|")) + 1
+                _check_size(lines - 1, columns)
+                out.write(_EMPTY_END.sub(" \n", "\n" + part)[1:].encode())
+                _check_bytes(out.tell())
+        if not columns:
+            raise BadValue("is empty")
+        yield decoded
 
 
 def _delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
@@ -75,16 +89,20 @@ def _delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
     # Beside decimal commas, a reader could take the comma for the separator.
     usual = ";" if dialect.decimal == "," and ".tsv" not in path.name.lower() else None
     quote = {"auto": None, "none": ""}.get(dialect.quote, dialect.quote)
-    with duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False}) as database:
+    settings: dict[str, Any] = {"threads": 1, "autoinstall_known_extensions": False}
+    with _in_utf8(path, dialect) as text, duckdb.connect(config=settings) as database:
+        # At a quote that is never closed DuckDB may stop in silence, so it must reach this mark.
+        with text.open("a", newline="") as file:
+            file.write(f"\n{_END}\n")
         rows = database.read_csv(
-            _text(path, dialect),
+            str(text),
             sep=dialect.separator or usual,
             quotechar=quote,
             escapechar=quote,
             # The first quote may stand in the last row.
             sample_size=-1 if dialect.quote == "auto" else 100,
-            # Once all rows are sampled, none is cut short, and this allows a last empty cell.
-            strict_mode=dialect.quote != "auto",
+            # Otherwise it misjudges the separator beside quotes, and cuts values short.
+            strict_mode=True,
             # Without these two, DuckDB drops the rows that it takes for comments or for a title.
             comment="",
             null_padding=True,
@@ -95,34 +113,34 @@ def _delimited(path: Path, dialect: Dialect) -> pd.DataFrame:
             na_values="\x01",
         )
         frame: pd.DataFrame = rows.to_arrow_table().to_pandas(types_mapper=pd.ArrowDtype)
-    return frame
+    if frame.iloc[-1:, 0].dropna().tolist() != [_END]:
+        raise BadValue(f"cannot be read from line {dialect.skip + len(frame) + 1}: {_OPEN_QUOTE}")
+    return frame[:-1]
 
 
 def _aligned(path: Path, dialect: Dialect) -> pd.DataFrame:
-    return pd.read_csv(
-        _text(path, dialect),
-        sep=r"\s+",
-        quotechar="'" if dialect.quote == "'" else '"',
-        quoting=csv.QUOTE_NONE if dialect.quote == "none" else csv.QUOTE_MINIMAL,
-        header=None,
-        dtype=_TEXT,
-        keep_default_na=False,
-        na_values=[""],
-    )
+    with _in_utf8(path, dialect) as text:
+        return pd.read_csv(
+            text,
+            sep=r"\s+",
+            quotechar="'" if dialect.quote == "'" else '"',
+            quoting=csv.QUOTE_NONE if dialect.quote == "none" else csv.QUOTE_MINIMAL,
+            header=None,
+            dtype=_TEXT,
+            keep_default_na=False,
+            na_values=[""],
+        )
 
 
-def _workbook(path: Path, dialect: Dialect) -> pd.DataFrame:
-    cells = pd.read_excel(
-        path,
-        dialect.sheet or 0,
-        engine="calamine",
-        skiprows=dialect.skip,
-        header=None,
-        dtype=object,
-        na_filter=False,
-    )
-    cells.index += dialect.skip + 1
-    return cells.fillna("").map(text_of).astype(_TEXT)
+def _workbook(path: Path, dialect: Dialect) -> Sheet:
+    with pd.ExcelFile(path, engine="calamine") as book:
+        names = list(map(str, book.sheet_names))
+        if (name := dialect.sheet or names[0]) not in names:
+            raise BadValue(f"has no sheet {shown(name)}: {nearest(name, names)}")
+        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+    cells.index += 1
+    mend = f'name the right one of its sheets, {shown(names)}, with sheet = "…"'
+    return Sheet(cells[dialect.skip :].fillna("").map(text_of).astype(_TEXT), False, mend)
 
 
 def _parquet(path: Path) -> pd.DataFrame:
@@ -138,14 +156,14 @@ def _parquet(path: Path) -> pd.DataFrame:
 
 
 def _arff(path: Path, dialect: Dialect) -> pd.DataFrame:
-    from scipy.io.arff import loadarff
+    # SciPy's reader fails on accents, on strings, and on quotes that the first row lacks.
+    from sklearn.externals._arff import load
 
-    rows, attributes = loadarff(io.TextIOWrapper(_text(path, dialect), "utf-8-sig"))
-    frame = pd.DataFrame(rows)
-    for name, kind in zip(attributes.names(), attributes.types(), strict=True):
-        if kind == "nominal":
-            frame[name] = frame[name].mask(frame[name] == b"?").astype("category")
-    return frame
+    with _in_utf8(path, dialect) as text, text.open(encoding="utf-8-sig") as file:
+        content = load(file)
+    kinds = dict(content["attributes"])
+    frame = pd.DataFrame(content["data"], columns=list(kinds))
+    return frame.astype({name: "category" for name in kinds if isinstance(kinds[name], list)})
 
 
 def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
@@ -159,7 +177,7 @@ def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _sheet(path: Path, dialect: Dialect) -> Sheet:
-    match ".parquet" if path.is_dir() else path.suffix.lower():
+    match ".parquet" if path.is_dir() else Path(path.name.lower().removesuffix(".gz")).suffix:
         case ".parquet" | ".pq":
             return Sheet(_parquet(path), typed=True)
         case ".arff":
@@ -174,8 +192,7 @@ def _sheet(path: Path, dialect: Dialect) -> Sheet:
             read = pyreadstat.read_xport if suffix == ".xpt" else pyreadstat.read_sas7bdat
             return Sheet(read(path)[0], typed=True)
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
-            mend = 'if the table is on another sheet, name it with sheet = "…"'
-            return Sheet(_workbook(path, dialect), typed=False, mend=mend)
+            return _workbook(path, dialect)
         case suffix if suffix in _UNREAD:
             raise BadValue(f"is a {suffix} file; unpack it, or save it as CSV or as Parquet")
         case _:
@@ -190,7 +207,7 @@ def _check_quotes(cells: pd.DataFrame, separators: tuple[str, ...]) -> None:
     """Between two stray quotes, whole rows become one value."""
     for _, column in cells.items():
         for row, value in column[column.str.contains("\n", regex=False, na=False)].items():
-            breaks = max(sum(map(bool, value.split("\n")[1:])), 1)
+            breaks = max(sum(bool(line.strip()) for line in value.split("\n")[1:]), 1)
             if max(map(value.count, separators)) >= 0.9 * breaks * (cells.shape[1] - 1):
                 raise BadValue(
                     f"has a quote in line {row} that takes in the next lines, {shown(value)}: "
@@ -216,9 +233,13 @@ def read_sheet(path: Path, dialect: Dialect) -> Sheet:
     except OSError as error:
         raise BadValue(f"cannot be read: {error.strerror or error}: {path}") from None
     except Exception as error:  # Each library has errors of its own for a damaged file.
-        cause = " ".join(re.split("Possible fix|The search space", str(error))[0].split())[:300]
-        mend = "; if a title stands above the table, set skip" if dialect.separator == " " else ""
-        raise BadValue(f"cannot be read: {cause or 'it ends too early'}{mend}") from None
+        cause = (
+            " ".join(str(error).partition("Possible fix")[0].split())[:300] or "it ends too early"
+        )
+        mend = f"; {TOO_FEW_NAMES}" * (dialect.separator == " ")
+        if "automatically detect" in cause:
+            cause = _OPEN_QUOTE
+        raise BadValue(f"cannot be read: {cause}{mend}") from None
     _check_size(len(sheet.frame) - 1, sheet.frame.shape[1])
     return sheet
 

@@ -1,12 +1,14 @@
 """Naming the columns of a sheet whose cells are all text. The header is the row with the target."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from mcengine.datasets.files import Sheet
+from mcengine.datasets.files import TOO_FEW_NAMES, Sheet
 from mcengine.datasets.words import may_be_gap, numbers_in, text_of
+from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
 from mcengine.messages import nearest, plural, shown
 
@@ -32,12 +34,12 @@ def _texts(cells: pd.DataFrame) -> list[list[str]]:
     return [list(map(text_of, row)) for row in rows]
 
 
-def _is_number(texts: list[str]) -> list[bool]:
-    return [bool(each) for each in ~np.isnan(numbers_in([t.replace(",", ".") for t in texts]))]
+def _is_number(texts: list[str]) -> Array:
+    return np.asarray(~np.isnan(numbers_in([text.replace(",", ".") for text in texts])))
 
 
-def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
-    cells, fullest = sheet.frame, list[str]()
+def _header_row(cells: pd.DataFrame, target: str, declared: bool, mend: str) -> int:
+    fullest = list[str]()
     for place in range(min(len(cells), _MOST_TITLE_ROWS)):
         (row,) = _texts(cells.iloc[[place]])
         filled = sum(map(bool, row))
@@ -46,11 +48,14 @@ def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
             break
         fullest = row if filled > sum(map(bool, fullest)) else fullest
     else:
-        if sum(map(bool, fullest)) < 2 or cells.iloc[1:, 1].isna().mean() > 0.5:
-            raise BadValue(f"has no rows of several columns: {sheet.mend}")
-        mend = f". If its first row is data, {_NO_HEADER}"
+        if sum(map(bool, fullest)) < 2:
+            raise BadValue(f"has no rows of several columns: {mend}")
         looks_bare = target.isdigit() or any(_is_number(fullest))
-        raise BadValue(no_column(target, "target", fullest) + mend * looks_bare)
+        raise BadValue(
+            no_column(target, "target", fullest)
+            + f"\n    If its first row is data, {_NO_HEADER}." * looks_bare
+            + f"\n    If those are not its columns, {mend}."
+        )
     if declared or row in ([str(j + start) for j in range(len(row))] for start in (0, 1)):
         return place
     below = cells.iloc[place + 1 : place + _SAMPLE_ROWS]
@@ -85,48 +90,65 @@ def _check_subheaders(rows: pd.DataFrame, given: int) -> None:
         )
 
 
-def is_blank(rows: pd.DataFrame) -> "pd.Series[bool]":
-    blank = pd.Series(True, rows.index)
-    for _, column in rows.items() if len(rows) else ():
-        blank &= column.fillna("").str.strip().eq("").astype(bool)
+def is_blank(rows: pd.DataFrame) -> Array:
+    blank = np.ones(len(rows), bool)
+    for _, column in takewhile(lambda _: blank.any(), rows.items()):
+        blank[blank] = column[blank].fillna("").str.strip().eq("").to_numpy(bool)
     return blank
+
+
+def _without_notes(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """A note is a text that stands alone in a row above or below the others, such as a source."""
+    first, lone = rows.iloc[:, 0], is_blank(rows.iloc[:, 1:])
+    if not lone.any():
+        return rows, []
+    texts = first[lone].tolist()
+    # Not so a number, a class that other rows have too, or a whole row with another separator.
+    lone[lone] = (
+        ~_is_number(texts)
+        & ~first.duplicated(keep=False).to_numpy()[lone]
+        & [max(map(text.count, ",;\t|")) < rows.shape[1] - 1 for text in texts]
+    )
+    outer = np.minimum.accumulate(lone) | np.minimum.accumulate(lone[::-1])[::-1]
+    return rows[~outer], first[outer].tolist()
 
 
 def _check_lengths(rows: pd.DataFrame, names: list[str]) -> None:
     """A row with a cell too few or too many would have its values under the wrong names."""
     named = np.flatnonzero(np.array(names) != "")
-    short = rows[rows.iloc[:, named[-1]].isna()]
-    if len(short := short[~is_blank(short)]):
+    if len(short := rows[rows.iloc[:, named[-1]].isna()]):
         values = short.iloc[0].dropna().tolist()
         raise BadValue(
             f"has {plural(len(values), 'column')} in line {short.index[0]}, {shown(values)}, "
-            f"where {named[-1] + 1} are expected"
+            f"where {named[-1] + 1} are expected: complete that line, or remove it"
         )
     # R and pandas put row names into a first column that has no name.
     for k in sorted(set(range(named[0], len(names))) - set(named)):
         if not (blank := is_blank(rows.iloc[:, [k]])).all():
-            from_r = "; if R's write.table wrote it, pass row.names = FALSE" * (not blank.any())
+            row = rows[~blank].iloc[0].dropna()
             raise BadValue(
-                f"has a value in line {blank.idxmin()}, column {k + 1}, which has no name{from_r}"
+                f"has a value in line {row.name}, column {k + 1}, which has no name. Correct that "
+                f"line, {shown(row.tolist())}, or name the column; {TOO_FEW_NAMES}"
             )
 
 
 def with_names(
     sheet: Sheet, target: str, header: bool | None, subheaders: int
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of data under their names, and a notice for what stood above them."""
-    cells = sheet.frame
+    """The rows of data under their names, and notices for what stood around them."""
+    blank = is_blank(sheet.frame)
+    cells = sheet.frame[~blank] if blank.any() else sheet.frame
     if header is False:
         if cells.shape[1] < 2:
             raise BadValue(f"has no rows of several columns: {sheet.mend}")
-        names, place, titles = [str(k + 1) for k in range(cells.shape[1])], -1, 0
+        names, place = [str(k + 1) for k in range(cells.shape[1])], -1
     else:
-        place = _header_row(sheet, target, declared=bool(header))
+        place = _header_row(cells, target, bool(header), sheet.mend)
         (names,) = _texts(cells.iloc[[place]])
-        titles = int(np.sum(~is_blank(cells.iloc[:place])))
-    rows = cells.iloc[place + 1 + subheaders :]
+    rows, notes = _without_notes(cells.iloc[place + 1 + subheaders :])
     if len(rows) > _MOST_SUBHEADERS and header is not False:
         _check_subheaders(rows, subheaders)
     _check_lengths(rows, names)
-    notices = [f"{plural(titles, 'row')} above the header left out."] if titles else []
+    notices = [f"{plural(place, 'row')} above the header left out."] * (place > 0)
+    notices += [f"{plural(len(notes), 'note')} left out: {shown(notes)}."] * bool(notes)
     return rows.set_axis(names, axis=1), notices

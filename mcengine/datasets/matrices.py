@@ -14,6 +14,8 @@ from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
 from mcengine.messages import plural, shown
 
+_SET_DECIMAL = 'write { path = "…", decimal = "," }, with separator too unless it is ";"'
+
 
 def square_in(sheet: Sheet, decimal: str) -> Array:
     """The text of a BadValue follows the file's name."""
@@ -24,23 +26,23 @@ def square_in(sheet: Sheet, decimal: str) -> Array:
     else:
         cells, numbers = _filled(sheet.frame, decimal)
         top, left = _margins(cells, numbers)
-    matrix: Array = numbers[top:, left:]
     last = " ".join(map(text_of, cells.iloc[-2:, :2].to_numpy().ravel()))
-    if decimal == "." and re.search(r"\d,\d|\d;-?\d", last):
-        raise BadValue('has decimal commas: write { path = "…", decimal = "," }')
-    if np.isnan(numbers).all():
+    if decimal == "." and "." not in last and re.search(r"\d,\d|\d[;\t|]-?\d", last):
+        raise BadValue(f"has decimal commas: {_SET_DECIMAL}")
+    if not (filled := np.flatnonzero(~np.isnan(numbers).all(axis=1))).size:
         raise BadValue(f"has no column of numbers: {sheet.mend}")
-    if np.isnan(numbers[-1]).all():
-        raise BadValue(f"ends in a row without numbers, {shown(text_of(cells.iloc[-1, 0]))}")
+    # The rows after the last number are notes.
+    matrix: Array = numbers[top : filled[-1] + 1, left:]
     if matrix.shape[0] != matrix.shape[1] or not matrix.size:
         rows, width = plural(len(matrix), "row"), plural(matrix.shape[1], "column")
-        raise BadValue(f"must hold a square matrix, and has {rows} and {width} of numbers")
+        mend = "; if a title holds a number, set skip" * (len(matrix) > matrix.shape[1])
+        raise BadValue(f"must hold a square matrix, and has {rows} and {width} of numbers{mend}")
     if np.isnan(matrix).any():
         i, j = np.argwhere(np.isnan(matrix))[0].tolist()
         text, where = text_of(cells.iloc[i + top, j + left]), f"in row {i + 1}, column {j + 1}"
         if text in USUAL_GAPS:
             raise BadValue(f"has a gap {where}; give all entries, on both sides of the diagonal")
-        mend = '; for a decimal comma, write { path = "…", decimal = "," }' * ("," in text)
+        mend = f"; for decimal commas, {_SET_DECIMAL}" * bool(re.fullmatch(r"-?\d+,\d+", text))
         raise BadValue(f"holds {shown(text)} {where}, which is no number{mend}")
     return matrix
 
@@ -71,7 +73,8 @@ def _margins(cells: pd.DataFrame, numbers: Array) -> tuple[int, int]:
         len(first) == numbers.shape[1] - 1 and top > 0 and (_count(first, 0) or _count(first, 1))
     )
     left = int(numbered or (len(first) > 1 and np.isnan(first[1:]).all()))
-    return top + int(_count(numbers[top, left:], 0)), left
+    names = numbers[top, left:]
+    return top + int(_count(names, 0) or (_count(names, 1) and len(first) > len(names))), left
 
 
 def _count(numbers: Array, start: int) -> bool:

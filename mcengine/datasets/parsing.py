@@ -12,7 +12,7 @@ from mcengine.datasets import doubts
 from mcengine.datasets.doubts import Ambiguous, Doubt, explained, listed
 from mcengine.datasets.encoding import Column, Reading, Series, encode, in_order, is_declared, split
 from mcengine.datasets.files import Sheet
-from mcengine.datasets.header import is_blank, no_column, place_of, with_names
+from mcengine.datasets.header import no_column, place_of, with_names
 from mcengine.datasets.words import may_be_gap, numbers_in, text_of, twins
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
@@ -30,7 +30,7 @@ _MENDS = {
     "numbers": "keep it as it is with numbers = [{names}]",
     "missing": "if that is a gap, add missing = [{marks}]",
     "missing here": "if that is a gap, add missing = [{{ {pairs} }}]",
-    "comma": 'if those are decimal commas, set decimal = ","',
+    "comma": 'if those are decimal commas, set decimal = "," (and separator, unless it is ";")',
     "point": 'if that is a decimal point, leave out decimal = ","',
     "plain": "write it without units and without a mark between thousands",
     "dates": "turn them into numbers",
@@ -59,14 +59,13 @@ def parse_table(sheet: Sheet, model: "TableModel") -> Parsed:
     readings = _readings(list(frame.columns), model, sheet.typed)
     target, reading = readings.popitem()
     labels, classes = _labels(frame[target], reading, model.positive)
-    unlabelled = frame[~(kept := ~np.isnan(labels))]
-    blank = unlabelled.isna().all(axis=1) if sheet.typed else is_blank(unlabelled)
-    if count := int(np.sum(~blank)):
+    kept = ~np.isnan(labels)
+    if count := int(np.sum(~kept)):
         notices.append(f"{plural(count, 'row')} with a gap in {shown(target)} left out.")
     values, columns, empty = np.empty((int(kept.sum()), len(readings) + 1)), list[Column](), []
     faults, remarks = [], []
     for name, reading in readings.items():
-        cells = frame[name][kept] if len(unlabelled) else frame[name]
+        cells = frame[name][kept] if count else frame[name]
         try:
             column, entries = encode(name, cells, reading)
             if np.isnan(entries).all():

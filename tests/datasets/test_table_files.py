@@ -1,5 +1,6 @@
 """Tables as people save them: the same rows as from a clean file, or a message with the cause."""
 
+import csv
 import gzip
 import io
 import re
@@ -102,6 +103,15 @@ def column(*values, name="x"):
         (FROM_R.replace('""', "row").replace(",", "   "), {"separator": " ", "drop": "row"}),
         (CLEAN.replace("4,Bern,true,0", "4,Bern,true,-1"), {"positive": [1, 2]}),
         (ARFF, {"path": "t.arff"}),
+        (ARFF.replace("Cologne", "'Köln am Rhein'"), {"path": "t.arff"}),
+        (
+            gzip.compress(ARFF.replace("{Oslo,Cologne,Bern}", "string").encode()),
+            {"path": "t.arff.gz"},
+        ),
+        (CLEAN + "\nSource: a survey\n(4 rows),,,\n", {}),
+        ("My study\n" + CLEAN.partition("\n")[2], {"header": False, "target": 4}),
+        (CLEAN.replace("\n", "\r\r\n"), {}),
+        (SEMICOLONS.replace(".", ",").replace(";", "\t"), {"decimal": ",", "separator": "\t"}),
         (CLEAN.replace("\n", ",,\n"), {}),
         ("\n,,,\n" + CLEAN.replace("\n", "\n  \n").rstrip(), {}),
         (CLEAN.replace(",", " , ").replace("-2", "−2.0e0"), {}),
@@ -139,11 +149,14 @@ def test_pandas_files_are_the_same_table():
         (FROM_EXCEL, 'set decimal = ","'),
         (CLEAN.encode("cp1252"), 'set encoding = "cp1252"'),
         (CLEAN.encode("utf-16"), '"utf-16"'),
-        (CLEAN.replace(",", " "), 'such as separator = " "'),
-        ("", "has no rows"),
+        (CLEAN.replace(",", " "), '"|" or " "'),
+        ("", "is empty"),
         ("x,y\n", 'no row with a value in "y"'),
         ("y\n0\n1\n0\n", "no column beside the target"),
         (CLEAN + "1,2\n", 'has 2 columns in line 6, ["1", "2"], where 4 are expected'),
+        ("\n\nTitle\n\n\n" + CLEAN + "\n1,2\n", "has 2 columns in line 12,"),
+        (CLEAN + "17", "has 1 column in line 6"),
+        (CLEAN.replace("\n4,", "\nPart two\n4,"), "has 1 column in line 5"),
         (CLEAN + "1,5,Oslo,true,0\n", "a value in line 6, column 5, which has no name"),
         (CLEAN.replace(",y", ",yy"), 'no column "y", which target names: did you mean yy?'),
         (CLEAN.partition("\n")[2], "set header = false"),
@@ -229,6 +242,29 @@ def test_the_run_says_what_it_read_and_what_it_left_out():
     assert "no whole number repeats" in remarks_on(column(*ids))[0]
 
 
+def test_a_note_is_no_class_and_a_class_is_no_note():
+    rows = "y,x\nill,1.5\nfit,2.5\nwell,3.5\nill,\nSource: ours,\n"
+    assert values_of(rows, positive=["ill"])[:, 1].tolist() == [1, 0, 0, 1]
+    assert remarks_on(rows, positive=["ill"]) == ['t.csv: 1 note left out: ["Source: ours"].']
+
+
+def test_a_row_with_another_separator_is_no_note():
+    assert "has 1 column in line 6" in refusal_of(CLEAN + "1;Oslo;true;0\n", separator=",")
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_any_text_may_stand_beside_any_separator(separator, quoting):
+    notes = ["it's; 5\" wide", "'t Zand", "a, b | c", "#3\nback\\"]
+    rows = FRAME.assign(note=notes).to_csv(sep=separator, quoting=quoting, index=False)
+    np.testing.assert_array_equal(values_of("A study, by us\n\n" + rows, drop="note"), VALUES)
+
+
+def test_the_advice_to_skip_counts_empty_lines():
+    content = "2,Oslo,true,0\n\n\n" + CLEAN
+    np.testing.assert_array_equal(values_of(content, **advised(refusal_of(content))), VALUES)
+
+
 def test_the_files_of_other_programs_are_the_same_table():
     frame = FRAME.assign(smokes=FRAME.smokes.astype(float))
     labelled = frame.astype({"city": "category"})
@@ -251,8 +287,9 @@ def test_the_files_of_other_programs_are_the_same_table():
     with pd.ExcelWriter("t.xlsx") as workbook:
         pd.DataFrame().to_excel(workbook, sheet_name="notes")
         frame.to_excel(workbook, sheet_name="rows", index=False)
-    assert "name it with sheet" in refusal_of(None, path="t.xlsx")
+    assert 'sheets, ["notes", "rows"], with sheet' in refusal_of(None, path="t.xlsx")
     np.testing.assert_array_equal(values_of(None, path="t.xlsx", sheet="rows"), VALUES)
+    assert "did you mean rows?" in refusal_of(None, path="t.xlsx", sheet="Rows")
     assert "cannot be read" in refusal_of(CLEAN, path="t.xlsx")
 
 
@@ -336,13 +373,21 @@ def test_rows_of_labels_under_the_header():
     np.testing.assert_array_equal(values_of(survey, **options), values_of(clean))
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\n\n"])
 @pytest.mark.parametrize("second", [4, 15])
 @pytest.mark.parametrize("quote", "\"'")
-def test_no_row_is_lost_to_stray_quotes(second, quote):
+def test_no_row_is_lost_to_stray_quotes(second, quote, line_end):
     content = column(*(quote if k in (3, second) else "ok" for k in range(20)))
+    content = content.replace("\n", line_end)
     message = refusal_of(content, drop="x")
-    assert "a quote in line 5" in message
+    assert f"a quote in line {1 + 4 * len(line_end)}" in message
     assert len(values_of(content, drop="x", **advised(message))) == 20
+
+
+def test_no_row_is_lost_to_a_quote_that_is_never_closed():
+    content = column(*["ok"] * 3000, '"ok', *["ok"] * 9)
+    assert 'set quote = "none"' in refusal_of(content, drop="x", quote='"')
+    assert len(values_of(content, drop="x", quote="none")) == 3010
 
 
 def test_a_damaged_file_is_refused_or_keeps_all_its_rows():
