@@ -25,7 +25,9 @@ GRID = {
     "repetitions": 5,
 }
 CORRECTION = """
-CORRECTIONS.append(Correction("9.0.0", "it keeps more", lambda row: row.has("method", "sparse_lda")))
+CORRECTIONS.append(
+    Correction("9.0.0", "it keeps more", lambda row: row.has("method", "sparse_lda"))
+)
 """
 
 

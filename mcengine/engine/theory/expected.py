@@ -20,13 +20,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from mcengine.engine.arrays import CLASS_SIGNS, Array
+from mcengine.engine.arrays import CLASS_SIGNS, Array, slices
 from mcengine.engine.cell import Cell
 from mcengine.engine.populations.gaussian import log_bayes_error
 from mcengine.engine.problem import Problem
 from mcengine.engine.theory.inversion import Scores, plus_errors
-from mcengine.engine.theory.quadrature import binomial, counts_rule, sizes_rule
-from mcengine.engine.theory.terms import Estimate, Terms, by_difference, by_means
+from mcengine.engine.theory.quadrature import binomial, counts_rule, padded, sizes_rule
+from mcengine.engine.theory.terms import Estimate, Mixture, Terms, by_difference, by_means
 
 # The relative error of one integral, and the change between two sets of rules that ends the search.
 _TOLERANCE = 1e-5
@@ -158,7 +158,9 @@ class Design:
         return float(masses @ np.exp(log_bayes_error(seen * self.signal[0].delta ** 2, self.prior)))
 
     def _excess(self, bayes: float, nodes: _Nodes, floor: float) -> float:
-        sizes, weights = sizes_rule(self.n, self.prior, nodes.sizes, floor)
+        # Rounded down to one of a few values, so that cells can share their rules.
+        shared = float(10 ** (4 * (np.log10(floor) // 4)))
+        sizes, weights = sizes_rule(self.n, self.prior, nodes.sizes, shared)
         bias, rarer = np.log(self.prior / (1 - self.prior)), min(self.prior, 1 - self.prior)
         shares = {1: self.prior, -1: 1 - self.prior}
         if not bias and not self.has_offset:
@@ -167,8 +169,11 @@ class Design:
         floors, groups = floor / np.clip(np.abs(weights), 1e-4, 1), []
         for label, share in shares.items():
             own = sizes if label == 1 else self.n - sizes
+            rows = np.concatenate([own, self.n - own]).astype(int).tolist()
+            rules = padded([counts_rule(each, self.eta, nodes.counts, shared) for each in rows])
+            counts = np.reshape(rules, (2, 2, len(own), -1))
             signal, noise = (
-                [self._terms(each, label, own, nodes, floors) for each in kinds]
+                [self._terms(each, label, counts, nodes, floors) for each in kinds]
                 for kinds in (self.signal, self.noise)
             )
             unused, missed = self._without_signal(signal)
@@ -186,18 +191,20 @@ class Design:
         log_ratio = sum(each.count * np.log1p(each.dropped[:, 0] / eta) for each in signal)
         return unused, -unused * np.expm1(-log_ratio)
 
-    def _terms(self, kind: Features, label: int, own: Array, nodes: _Nodes, floors: Array) -> Terms:
-        means, mixtures = kind.centre + label * CLASS_SIGNS * kind.delta / 2, []
-        level = self.level if self.threshold.target == "difference" else None
-        for size, floor in zip(own.astype(int).tolist(), floors.tolist(), strict=True):
-            first, second = (
-                Estimate(mean, counts_rule(rows, self.eta, nodes.counts, floors.min()))
-                for mean, rows in zip(means, (size, self.n - size), strict=True)
-            )
+    def _terms(
+        self, kind: Features, label: int, counts: Array, nodes: _Nodes, floors: Array
+    ) -> Terms:
+        """`counts` holds the values and the masses of each class's rules, as (2, class, K, C)."""
+        means = np.tile(kind.centre + label * CLASS_SIGNS * kind.delta / 2, (len(floors), 1))
+
+        def mixture(sizes: slice) -> Mixture:
+            own, other = (Estimate(means[sizes, [k]], *counts[:, k, sizes]) for k in (0, 1))
             if self.cuts_means:
-                mixtures.append(by_means(first, second, self.level, nodes.means, floor))
-            else:
-                mixtures.append(by_difference(first, second, level))
+                return by_means(own, other, self.level, nodes.means, floors[sizes])
+            level = self.level if self.threshold.target == "difference" else None
+            return by_difference(own, other, level)
+
+        mixtures = map(mixture, slices(len(floors), 16 * nodes.counts * nodes.means))
         return Terms.of(kind.number, mixtures, self.test_eta, floors)
 
 

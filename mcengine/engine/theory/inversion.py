@@ -17,7 +17,7 @@ from scipy.special import expm1
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.theory.terms import Terms
 
-_FIRST_STEP, _FINEST_STEP, _LAST_U = 0.4, 0.002, 40.0
+_FIRST_STEP, _FINEST_STEP, _LAST_U = 0.2, 0.002, 40.0
 # Pieces times nodes. It bounds the time that is spent on a cell which will not settle.
 _MOST_WORK = 3e6
 _ROUNDING = 1e-15
@@ -53,8 +53,10 @@ class Scores:
         """c and β, each (K, 1). A coarse search and a fine one keep c clear of 0 and the pole."""
         pole = min(terms.pole for terms in (*self.needed, *self.others))
         coarse = 0.9 * pole * 3.0 ** -np.arange(14)
+        if self.bias:  # Most scores may then be negative, and P(S > 0) the small chance.
+            coarse = np.append(coarse, -coarse)
         c = np.ones(self.masses.shape)
-        for factors in (np.append(coarse, -coarse), 3 ** np.linspace(-1, 1, 13)):
+        for factors in (coarse, 3 ** np.linspace(-1, 1, 13)):
             points = np.clip(c * factors, -0.95 * pole, 0.95 * pole)
             room, values = np.minimum(np.abs(points), pole - np.abs(points)), self.transform(points)
             best = np.where(values >= 0, values / room, np.inf).argmin(axis=1, keepdims=True)
@@ -85,7 +87,7 @@ def plus_errors(known: Sequence[float], groups: Sequence[Scores], tolerance: flo
         return np.hstack([sum(scores.integrand(u[part]) for scores in groups) for part in parts])
 
     known = [*known, *(scores.residue for scores in groups)]
-    step, values = _FIRST_STEP, integrand(_FIRST_STEP * np.arange(7))
+    step, values = _FIRST_STEP, integrand(_FIRST_STEP * np.arange(17))
     values[:, 0] /= 2
     while np.isfinite(values).all() and step > _FINEST_STEP:
         nodes, (fine, size) = values.shape[1], step * values.sum(axis=1)
@@ -95,7 +97,7 @@ def plus_errors(known: Sequence[float], groups: Sequence[Scores], tolerance: flo
         allowed = max(tolerance * abs(total), rounding)
         if values[1, -2:].max() > allowed / 2:
             values = np.hstack([values, integrand(step * (nodes + np.arange(round(1.6 / step))))])
-        elif abs(fine - 2 * step * values[0, ::2].sum()) > 3 * allowed or step == _FIRST_STEP:
+        elif abs(fine - 2 * step * values[0, ::2].sum()) > 3 * allowed:
             between = integrand(step * (np.arange(nodes) + 0.5))
             step, values = step / 2, np.stack([values, between], axis=2).reshape(2, -1)
         else:

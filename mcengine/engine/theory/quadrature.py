@@ -1,20 +1,23 @@
 """Short rules, as nodes and weights, that stand in for a law inside an expectation.
 
 Gauss's rule of K nodes has the first 2K − 1 moments of its law (Golub and Welsch, 1969). Outcomes
-whose probability is below `floor` are left out.
+whose probability is below `floor` are left out. Neighbouring cells share the rules of their counts.
 """
 
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtr, xlog1py, xlogy
 
-from mcengine.engine.arrays import Array
+from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.gaps.base import log_choose
 
 
 class Law(NamedTuple):
+    """The last axis runs over the outcomes. Any others hold several laws."""
+
     values: Array
     masses: Array
 
@@ -26,21 +29,29 @@ def joined(*laws: Law) -> Law:
     return Law(*map(np.concatenate, zip(*laws, strict=True)))
 
 
+def padded(laws: Sequence[Law]) -> Law:
+    """One law in each row. The shorter ones end in outcomes of no mass."""
+    table = np.zeros((2, len(laws), max(len(law.values) for law in laws)))
+    for row, law in enumerate(laws):
+        table[:, row, : len(law.values)] = law
+    return Law(*table)
+
+
 def gauss_rule(law: Law, nodes: int) -> Law:
     """By Lanczos's recurrence. A law of few values is its own rule."""
-    if len(law.values) <= nodes:
+    if law.values.shape[-1] <= nodes:
         return law
-    total = law.masses.sum()
-    mean = law.masses @ law.values / total
-    centred, basis = law.values - mean, np.empty((nodes, len(law.values)))
-    basis[0] = np.sqrt(law.masses / total)
+    total = law.masses.sum(axis=-1, keepdims=True)
+    mean = np.vecdot(law.masses, law.values)[..., None] / total
+    centred = (law.values - mean)[..., None, :]
+    basis = np.repeat(np.sqrt(law.masses / total)[..., None, :], nodes, axis=-2)
     for k in range(1, nodes):
-        vector = centred * basis[k - 1]
+        vector, known = centred * basis[..., k - 1 : k, :], basis[..., :k, :]
         for _ in range(2):  # The second pass removes what rounding left of the first.
-            vector -= (basis[:k] @ vector) @ basis[:k]
-        basis[k] = vector / np.sqrt(vector @ vector)
-    values, vectors = np.linalg.eigh((basis * centred) @ basis.T)
-    return Law(mean + values, total * vectors[0] ** 2)
+            vector -= (vector @ known.mT) @ known
+        basis[..., k : k + 1, :] = vector / np.sqrt(vector @ vector.mT)
+    values, vectors = np.linalg.eigh((basis * centred) @ basis.mT)
+    return Law(mean + values, total * vectors[..., 0, :] ** 2)
 
 
 def binomial(trials: int, miss: float, floor: float) -> Law:
@@ -55,7 +66,7 @@ def binomial(trials: int, miss: float, floor: float) -> Law:
     return Law(values, masses).where(masses > floor)
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def counts_rule(rows: int, eta: float, nodes: int, floor: float) -> Law:
     """How many of these rows show a feature. A count of 0 is a node of its own."""
     law = binomial(rows, eta, floor)
@@ -64,6 +75,7 @@ def counts_rule(rows: int, eta: float, nodes: int, floor: float) -> Law:
     return joined(law.where(law.values == 0), Law(np.exp(logs), masses))
 
 
+@lru_cache(maxsize=512)
 def sizes_rule(n: int, prior: float, nodes: int, floor: float) -> Law:
     """The size of class 1. An empty class is a node of its own.
 
@@ -91,15 +103,18 @@ def _legendre() -> tuple[Array, Array]:
     return (points + 1) / 2, weights
 
 
-def tail_rule(mean: float, sds: Law, edges: Array, nodes: int, floor: float) -> Law:
+def tail_rule(mean: Array, sds: Law, edges: Array, nodes: int, floor: Array) -> Law:
     """mean + sd·Z where Z > edge, for a standard normal Z and a law of pairs (sd, edge)."""
     masses = sds.masses * ndtr(-edges)
-    if not (kept := masses > floor).any():
-        return Law(np.empty(0), np.empty(0))
-    (points, weights), edges = _legendre(), edges[kept, None]
+    masses *= masses > floor
+    total = masses.sum(axis=-1, keepdims=True)
+    # A law of no mass gets the nodes of a harmless one.
+    shares = np.where(total > 0, ratio(masses, total), 1)[..., None]
+    (points, weights), edges = _legendre(), np.where(masses > 0, edges, 0)[..., None]
     low, high = np.maximum(edges, -10), np.hypot(np.maximum(edges, 0), 10)
     z = low + (high - low) * points
     density = weights * np.exp(-z * z / 2)
-    density *= masses[kept, None] / density.sum(axis=1, keepdims=True)
-    shifts, masses = gauss_rule(Law((sds.values[kept, None] * z).ravel(), density.ravel()), nodes)
-    return Law(mean + shifts, masses)
+    density *= shares / density.sum(axis=-1, keepdims=True)
+    law = (each.reshape(*masses.shape[:-1], -1) for each in (sds.values[..., None] * z, density))
+    shifts, masses = gauss_rule(Law(*law), nodes)
+    return Law(mean + shifts, total * masses)

@@ -9,30 +9,33 @@ and a mixture of *pieces*. In a piece, with Z standard normal and kept only abov
 With α = z²w/2 − zk and D = 1 − 2αs², a piece adds this to the transform E exp(−z·A·B):
 
     exp([αa² − zab + (zbs)²/2]/D)/√D · erfc(ξ)/2,    ξ = (hD − s·(2αa − zb))/√(2D).
+
+The first axis of an array runs over K sizes of the row's own class.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfcx, log1p, ndtr
 
-from mcengine.engine.arrays import Array, ratio
-from mcengine.engine.theory.quadrature import Law, joined, tail_rule
+from mcengine.engine.arrays import CLASS_SIGNS, Array, ratio
+from mcengine.engine.theory.quadrature import Law, tail_rule
 
 
 class Estimate(NamedTuple):
-    """A class mean as training sees it: its true value, and the law of its number of values."""
+    """A class mean as training sees it: its true value (K, 1), and the law of its count (K, C)."""
 
-    mean: float
-    counts: Law
+    mean: Array
+    counts: Array
+    masses: Array
 
 
 class Mixture(NamedTuple):
-    """P(A = 0), and a column (mass, a, s, h, b, k, w) for each piece."""
+    """P(A = 0) as (K,), and the values (mass, a, s, h, b, k, w) of P pieces as (7, K, P)."""
 
-    atom: float
+    atom: Array
     pieces: Array
 
 
@@ -40,10 +43,10 @@ def _pieces(*columns: Array | float) -> Array:
     table = np.empty((len(columns), *np.broadcast(*columns).shape))
     for row, column in zip(table, columns, strict=True):
         row[:] = column
-    return table.reshape(len(columns), -1)
+    return table.reshape(*table.shape[:2], -1)
 
 
-def _inside(mean: float, sd: Array, level: float) -> Array:
+def _inside(mean: Array, sd: Array, level: float) -> Array:
     """The chance that a normal estimate stays within `level` standard errors of 0."""
     chance: Array = ndtr(level - abs(mean) / sd) - ndtr(-level - abs(mean) / sd)
     return chance
@@ -51,48 +54,59 @@ def _inside(mean: float, sd: Array, level: float) -> Array:
 
 def by_difference(own: Estimate, other: Estimate, level: float | None) -> Mixture:
     """A is kept where it exceeds `level` standard errors, or always if there is no level."""
-    first, second = np.meshgrid(own.counts.values, other.counts.values, indexing="ij")
-    mass = np.outer(own.counts.masses, other.counts.masses)
+    mean, first, first_mass = (each[:, :, None] for each in own)
+    other_mean, second, second_mass = (each[:, None, :] for each in other)
     some = (first > 0) | (second > 0) if level is None else (first > 0) & (second > 0)
-    atom, mass, first, second = mass[~some].sum(), mass[some], first[some], second[some]
+    mass = first_mass * second_mass
     # A class that never shows the feature has the estimate 0.
-    m1, m2 = own.mean * (first > 0), other.mean * (second > 0)
+    m1, m2 = mean * (first > 0), other_mean * (second > 0)
     v1, v2 = ratio(np.ones(1), first), ratio(np.ones(1), second)
-    a, s, k = m1 - m2, np.sqrt(v1 + v2), (v2 - v1) / (2 * (v1 + v2))
-    given_a = (own.mean - (m1 + m2) / 2 - k * a, k, 1 + v1 * v2 / (v1 + v2))
+    a, variance = m1 - m2, np.where(some, v1 + v2, 1)
+    s, k, used = np.sqrt(variance), (v2 - v1) / (2 * variance), mass * some
+    given_a = (mean - (m1 + m2) / 2 - k * a, k, 1 + v1 * v2 / variance)
     if level is None:
-        return Mixture(atom, _pieces(mass, a, s, -np.inf, *given_a))
-    tails = [_pieces(mass, a, side * s, level - side * a / s, *given_a) for side in (1, -1)]
-    return Mixture(atom + mass @ _inside(own.mean - other.mean, s, level), np.hstack(tails))
+        return Mixture((mass * ~some).sum(axis=(1, 2)), _pieces(used, a, s, -np.inf, *given_a))
+    tails = [_pieces(used, a, side * s, level - side * a / s, *given_a) for side in (1, -1)]
+    atom = mass * np.where(some, _inside(a, s, level), 1)
+    return Mixture(atom.sum(axis=(1, 2)), np.concatenate(tails, axis=2))
 
 
-def _thresholded(estimate: Estimate, level: float) -> tuple[float, Law, Array]:
-    """The chance that it becomes 0; else its signed standard errors, and the edge for each."""
-    counts, masses = estimate.counts
-    sd, seen = counts[counts > 0] ** -0.5, masses[counts > 0]
-    sds = joined(Law(sd, seen), Law(-sd, seen))
-    dropped = masses[counts == 0].sum() + seen @ _inside(estimate.mean, sd, level)
-    return dropped, sds, level - estimate.mean / sds.values
+def _thresholded(estimate: Estimate, level: float) -> tuple[Array, Law, Array]:
+    """The chance that it becomes 0; else its signed standard errors and their edges, (K, 2, C)."""
+    mean, counts, masses = (each[:, None, :] for each in estimate)
+    sd = np.maximum(counts, 1) ** -0.5
+    dropped = np.vecdot(masses, np.where(counts > 0, _inside(mean, sd, level), 1))
+    sds = CLASS_SIGNS[:, None] * sd
+    return dropped, Law(sds, masses * (counts > 0)), level - mean / sds
 
 
-def by_means(own: Estimate, other: Estimate, level: float, nodes: int, floor: float) -> Mixture:
+def by_means(own: Estimate, other: Estimate, level: float, nodes: int, floors: Array) -> Mixture:
     """Each mean is kept where it exceeds `level` standard errors.
 
     Nodes v stand for one mean, and the other is integrated exactly. That leaves a kink where v
     meets the other's threshold, so v is the mean of fewer values, whose own threshold is higher.
     """
-    own_count, other_count = (each.counts.values @ each.counts.masses for each in (own, other))
-    sign, exact, listed = (1, own, other) if own_count >= other_count else (-1, other, own)
+    own_count, other_count = (np.vecdot(each.counts, each.masses)[:, None] for each in (own, other))
+    sign = np.where(own_count >= other_count, 1, -1)
+    pairs = list(zip(own, other, strict=True))
+    exact = Estimate(*(np.where(sign > 0, ours, theirs) for ours, theirs in pairs))
+    listed = Estimate(*(np.where(sign > 0, theirs, ours) for ours, theirs in pairs))
     dropped, sds, edges = _thresholded(listed, level)
-    sides = (sds.values > 0, sds.values < 0)
-    tails = (tail_rule(listed.mean, sds.where(side), edges[side], nodes, floor) for side in sides)
-    v, mass = (each[:, None] for each in joined(Law(np.zeros(1), np.array([dropped])), *tails))
-    exact_dropped, sds, edges = _thresholded(exact, level)
-    given_a = (own.mean - v, -sign / 2, 1.0)
-    alone = _pieces(mass * exact_dropped, -sign * v, 0.0, -np.inf, *given_a)
-    kept = _pieces(mass * sds.masses, sign * (exact.mean - v), sign * sds.values, edges, *given_a)
+    tails = tail_rule(listed.mean[..., None], sds, edges, nodes, floors[:, None, None])
+    if not own.mean.any() and not other.mean.any():
+        tails.masses[:] *= [[2], [0]]  # Without signal or offset, the two tails give one law.
+    v = np.hstack([np.zeros(sign.shape), tails.values.reshape(len(sign), -1)])
+    mass = np.hstack([dropped, tails.masses.reshape(len(sign), -1)])
+    dropped, sds, edges = _thresholded(exact, level)
+    alone = _pieces(mass * dropped, -sign * v, 0.0, -np.inf, own.mean - v, -sign / 2, 1.0)
+    # From here on the axes are (size, v, side, count).
+    a, b, mass, sign = (
+        each[..., None, None] for each in (sign * (exact.mean - v), own.mean - v, mass, sign)
+    )
+    s, h = sign * sds.values[:, None], edges[:, None]
+    kept = _pieces(mass * sds.masses[:, None], a, s, h, b, -sign / 2, 1.0)
     # In the first piece both means are 0.
-    return Mixture(alone[0, 0], np.hstack([alone[:, 1:], kept]))
+    return Mixture(alone[0, :, 0], np.concatenate([alone[..., 1:], kept], axis=2))
 
 
 @dataclass(frozen=True)
@@ -112,17 +126,21 @@ class Terms:
     owners: Array
 
     @classmethod
-    def of(cls, count: int, mixtures: Sequence[Mixture], eta: float, floors: Array) -> "Terms":
-        """A piece or a tail whose chance is below the floor of its size is left out."""
-        pieces = np.hstack([each.pieces for each in mixtures])
-        owners = np.repeat(range(len(mixtures)), [each.pieces.shape[1] for each in mixtures])
+    def of(cls, count: int, mixtures: Iterable[Mixture], eta: float, floors: Array) -> "Terms":
+        """Each mixture holds some of the sizes, and may have another number of pieces.
+
+        A piece or a tail whose chance is below the floor of its size is left out.
+        """
+        atoms, tables = zip(*mixtures, strict=True)
+        pieces = np.hstack([table.reshape(7, -1) for table in tables])
+        owners = np.repeat(range(len(floors)), [len(row) for table in tables for row in table[0]])
         pieces[0] *= 1 - eta
         pieces[3, ndtr(pieces[3]) < floors[owners]] = -np.inf
         masses = pieces[0] * ndtr(-pieces[3])
         kept = masses > floors[owners]
-        active = np.bincount(owners[kept], masses[kept], len(mixtures))
-        dropped = (1 - eta) * np.array([each.atom for each in mixtures])
-        return cls(count, eta, dropped[:, None], active[:, None], pieces[:, kept], owners[kept])
+        active = _by_size(masses[kept, None], owners[kept], len(floors))
+        dropped = (1 - eta) * np.concatenate(atoms)
+        return cls(count, eta, dropped[:, None], active, pieces[:, kept], owners[kept])
 
     @property
     def pole(self) -> float:
@@ -135,12 +153,19 @@ class Terms:
 
         Each is computed apart, since any of them may be far smaller than the other two.
         """
-        gain = np.zeros(z.shape, z.dtype)
-        np.add.at(gain, self.owners, _transform(self.pieces, z[self.owners]))
+        gain = _by_size(_transform(self.pieces, z[self.owners]), self.owners, len(z))
         inactive, rare = np.maximum(self.eta + self.dropped, 1e-300), self.active < 0.5
         whole = np.where(rare, log1p(gain - self.active), np.log(inactive + gain))
         atom = np.where(rare, log1p(-self.active), np.log(inactive))
         return self.count * whole, self.count * atom, self.count * log1p(gain / inactive)
+
+
+def _by_size(values: Array, owners: Array, sizes: int) -> Array:
+    """Sums over each size's pieces. One order of adding makes the transform exactly 1 at z = 0."""
+    sums = np.zeros((sizes, values.shape[1]), values.dtype)
+    present, starts = np.unique(owners, return_index=True)
+    sums[present] = np.add.reduceat(values, starts)
+    return sums
 
 
 def _transform(pieces: Array, z: Array) -> Array:
