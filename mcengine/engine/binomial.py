@@ -30,8 +30,7 @@ class Inversion:
 
     def at_a_glance(self, leading: Array) -> Array:
         """The value that a uniform's leading bits settle, or −1."""
-        values: Array = self.guide.take(leading // ((1 << _LEADING_BITS) // len(self.guide)))
-        return values
+        return self.guide.take(leading // ((1 << _LEADING_BITS) // len(self.guide)))
 
     def quantile(self, uniform: Array) -> Array:
         return self.first + self.cumulative[:-1].searchsorted(uniform, "right")

@@ -111,8 +111,7 @@ def masks_in_pool(d: Array | int, rarest: Array | float) -> Array:
 
 def spare_rows(d: Array | int, wanted: Array | int = DEFAULTS["n_test"]) -> Array:
     """How many rows beside the training set one call of a function is asked to mask."""
-    rows: Array = np.minimum(np.maximum(_SPARE_ENTRIES // d, FEWEST_ROWS), wanted)
-    return rows
+    return np.minimum(np.maximum(_SPARE_ENTRIES // d, FEWEST_ROWS), wanted)
 
 
 class Problem:
@@ -220,8 +219,7 @@ class Problem:
         tested = self._order(population, repetition)[self.cell.get("n") :][
             : self.cell.get("n_test")
         ]
-        folds: Array = self._order(population, 0)[tested] % FOLDS
-        return folds
+        return self._order(population, 0)[tested] % FOLDS
 
     def _finite_chunks(
         self, setting: Setting, repetition: int, rng: np.random.Generator, training: bool

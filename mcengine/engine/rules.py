@@ -102,8 +102,7 @@ class FixedWeights(LinearRule):
                 self.bias = float(np.ldexp(self.bias, -exponent))
 
     def complete_weights(self, d: int) -> Array:
-        weights: Array = np.ldexp(self.weights, self._exponent)
-        return weights
+        return np.ldexp(self.weights, self._exponent)
 
     def coefficients(self, observed: Array) -> tuple[Array, Array]:
         weights = observed * self.weights

@@ -92,9 +92,7 @@ class Diagonal(GridCovariance):
         return x
 
     def solve(self, vector: Array, observed: Array) -> Array:
-        solved: Array = observed * (vector / self.variances)
-        return solved
+        return observed * (vector / self.variances)
 
     def times(self, vectors: Array) -> Array:
-        product: Array = vectors * self.variances
-        return product
+        return vectors * self.variances

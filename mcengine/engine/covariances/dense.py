@@ -65,8 +65,7 @@ class Dense(GridCovariance):
     def colour(self, noise: Array) -> Array:
         """Gives standard normal rows the covariance Σ. It may overwrite them."""
         if len(self.matrix) < _SMALLEST_TRIANGLE:
-            x: Array = noise @ self._root
-            return x
+            return noise @ self._root
         from scipy.linalg.blas import dtrmm
 
         x = dtrmm(1.0, self._root, noise.T, trans_a=True, overwrite_b=True).T
@@ -81,5 +80,4 @@ class Dense(GridCovariance):
         return solved.take(groups.group_of_row, axis=0)
 
     def times(self, vectors: Array) -> Array:
-        product: Array = vectors @ self.matrix
-        return product
+        return vectors @ self.matrix

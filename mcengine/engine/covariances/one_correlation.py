@@ -39,15 +39,13 @@ def _recursion(x: Array, phi: float, scale: float = 1.0) -> Array:
         return x
     decay = _decay(phi)
     if d <= _SCAN:
-        short: Array = x @ (scale * decay[:d, :d])
-        return short
+        return x @ (scale * decay[:d, :d])
     padded = np.empty((rows, -(-d // _SCAN) * _SCAN))
     padded[:, :d], padded[:, d:] = x, 0.0
     runs = padded.reshape(-1, _SCAN)
     ends = _recursion((runs @ decay[:, -1].copy()).reshape(rows, -1), phi**_SCAN, phi)
     padded[:, _SCAN::_SCAN] += ends[:, :-1]
-    y: Array = (runs @ (scale * decay)).reshape(rows, -1)[:, :d]
-    return y
+    return (runs @ (scale * decay)).reshape(rows, -1)[:, :d]
 
 
 class AR1(_OneCorrelation):

@@ -185,8 +185,7 @@ def _direct_steps(rows: Array, curvature: Array, penalty: Array, descent: Array)
     # The relative nudge keeps it invertible where rounding swallows the ridge.
     hessian[:, diagonal, diagonal] *= 1 + 1e-13
     hessian[:, diagonal, diagonal] += penalty + 1e-100
-    steps: Array = np.linalg.solve(hessian, descent[..., None])[..., 0]
-    return steps
+    return np.linalg.solve(hessian, descent[..., None])[..., 0]
 
 
 class _ConjugateGradients:

@@ -24,8 +24,7 @@ _HANDFUL = 5
 def log_odds_of(sizes: Array) -> Array:
     """log(n₁/n₋₁) along the last axis. An absent class gets 1e-12 of a row, to stay finite."""
     logs = np.log(np.maximum(sizes, 1e-12))
-    difference: Array = logs[..., 0] - logs[..., 1]
-    return difference
+    return logs[..., 0] - logs[..., 1]
 
 
 def prior_log_odds(positive: Array) -> float:
@@ -130,8 +129,7 @@ def repaired_covariance(
 
 def _gram(rows: Array, weights: Array) -> Array:
     """A matrix times its own transpose takes half the work, so weights of 1 are left out."""
-    gram: Array = (rows.T if (weights == 1).all() else rows.T * weights) @ rows
-    return gram
+    return (rows.T if (weights == 1).all() else rows.T * weights) @ rows
 
 
 def _tiers(counts: Array, n: float) -> Iterator[Array]:

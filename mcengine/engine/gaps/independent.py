@@ -57,8 +57,7 @@ class PerFeatureGaps(KnownGaps):
         self.d, self.rates = len(rates), rates
 
     def masks(self, rng: np.random.Generator, count: int) -> Array:
-        masks: Array = rng.random((count, self.d)) >= self.rates
-        return masks
+        return rng.random((count, self.d)) >= self.rates
 
     @property
     def listed(self) -> int | None:

@@ -207,5 +207,4 @@ def integrate(
         coarse[again] = fine[again]
         fine[again] = fine[again] / 2 + step[again] * values.sum(axis=1)
     total[rows[unsettled | hopeless] // 2] = np.nan
-    risk: Array = total
-    return risk
+    return total

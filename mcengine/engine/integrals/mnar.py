@@ -62,8 +62,7 @@ class _Transform:
 
     @property
     def real_reach(self) -> Array:
-        reach: Array = np.minimum(self.reach, 1.9 / np.maximum(self.noise[:, 0], 1e-100))
-        return reach
+        return np.minimum(self.reach, 1.9 / np.maximum(self.noise[:, 0], 1e-100))
 
     def slack(self, c: Array) -> Array:
         return np.zeros(c.shape)

@@ -78,8 +78,7 @@ class TiltedMasks:
 
     def log_weights(self, masks: Array) -> Array:
         """log(p/q) of masks that have a gap."""
-        log_weights: Array = self._log_true(~masks) - _normalised(self._log_parts(~masks))[1]
-        return log_weights
+        return self._log_true(~masks) - _normalised(self._log_parts(~masks))[1]
 
     def _log_true(self, gaps: Array) -> Array:
         log_true: Array = gaps @ logit(self.eta) + np.log1p(-self.eta).sum()

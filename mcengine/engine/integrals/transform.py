@@ -17,8 +17,7 @@ from mcengine.engine.integrals.series import Series
 
 
 def _softplus(x: Array) -> Array:
-    value: Array = np.log1p(np.exp(np.minimum(x, 36.0))) + np.maximum(x - 36.0, 0.0)
-    return value
+    return np.log1p(np.exp(np.minimum(x, 36.0))) + np.maximum(x - 36.0, 0.0)
 
 
 def _exp_in_place(z: Array) -> Array:

@@ -22,8 +22,7 @@ class Fixed(Mechanism):
         return FixedGaps(cell.d, int(gap_count(cell.d, cell.get("eta"))))
 
     def share(self, d: Array, eta: Array) -> Array:
-        share: Array = gap_count(d, eta) / d
-        return share
+        return gap_count(d, eta) / d
 
     def pattern_kinds(self, cell: Cell) -> tuple[Array, Array]:
         return np.ones(1), np.exp(-log_choose(cell.d, gap_count(cell.d, cell.get("eta"))))[None]

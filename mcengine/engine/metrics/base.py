@@ -256,5 +256,4 @@ class OnNewRows(Metric, ABC):
         return {"value": float(np.clip(value, *self.limits)), "evaluated_by": way}
 
     def certain(self, evidence: Evidence) -> Array:
-        certain: Array = evidence.optimal & evidence.exact & evidence.steady
-        return certain
+        return evidence.optimal & evidence.exact & evidence.steady

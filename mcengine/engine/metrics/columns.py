@@ -19,8 +19,7 @@ class Risk(_Chance):
 
     def certain(self, evidence: Evidence) -> Array:
         of_bayes = evidence.optimal & ~evidence.random_model
-        certain: Array = evidence.exact & (of_bayes | evidence.always_guesses_alike)
-        return certain
+        return evidence.exact & (of_bayes | evidence.always_guesses_alike)
 
     def may_underflow(self, evidence: Evidence) -> bool:
         return True
@@ -33,8 +32,7 @@ class BayesRisk(_Chance):
 
     def certain(self, evidence: Evidence) -> Array:
         constant = evidence.steady & (evidence.mean > 0) & evidence.by_masks & ~evidence.doubtful
-        certain: Array = (evidence.exact | constant) & ~evidence.random_model
-        return certain
+        return (evidence.exact | constant) & ~evidence.random_model
 
     def may_underflow(self, evidence: Evidence) -> Array | bool:
         return True
@@ -58,8 +56,7 @@ class _AboveBayes(Quantity):
     zero_for_bayes = True
 
     def certain(self, evidence: Evidence) -> Array:
-        certain: Array = evidence.optimal | (evidence.exact & evidence.always_guesses_alike)
-        return certain
+        return evidence.optimal | (evidence.exact & evidence.always_guesses_alike)
 
 
 class ExcessRisk(_AboveBayes):
@@ -88,8 +85,7 @@ class ApproxError(BayesRisk):
 
     def may_underflow(self, evidence: Evidence) -> Array:
         has_signal = evidence.table.geometry["snr"][evidence.cells, None] > 0
-        may: Array = (evidence.eta > 0) & has_signal
-        return may
+        return (evidence.eta > 0) & has_signal
 
 
 class MaskSpread(Quantity):

@@ -221,22 +221,18 @@ class GivenPatterns(Patterns):
         self.log_bayes = population.log_bayes(self.signals)
 
     def error(self, weights: Array, biases: Array) -> Array:
-        error: Array = self.mass * np.exp(self.population.log_error(weights, biases))
-        return error
+        return self.mass * np.exp(self.population.log_error(weights, biases))
 
     def brier(self, weights: Array, biases: Array) -> Array:
-        brier: Array = self.mass * self.population.brier(weights, biases)
-        return brier
+        return self.mass * self.population.brier(weights, biases)
 
     @cached_property
     def bayes_error(self) -> Array:
-        error: Array = self.mass * np.exp(self.log_bayes)
-        return error
+        return self.mass * np.exp(self.log_bayes)
 
     @cached_property
     def bayes_brier(self) -> Array:
-        brier: Array = self.mass * self.population.bayes_brier(self.signals)
-        return brier
+        return self.mass * self.population.bayes_brier(self.signals)
 
     @cached_property
     def approx_error(self) -> Array:

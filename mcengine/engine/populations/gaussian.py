@@ -123,5 +123,4 @@ class GaussianClasses(NormalPopulation):
         return self._brier(*self.score_law(weights, biases))
 
     def _brier(self, margins: Array, variance: Array) -> Array:
-        brier: Array = mean_squared_sigmoid(-margins, variance[..., None]) @ self.shares
-        return brier
+        return mean_squared_sigmoid(-margins, variance[..., None]) @ self.shares

@@ -72,8 +72,7 @@ class LogisticRows(NormalPopulation):
         else:
             hidden = np.maximum(self.total_variance - signals, 0)[..., None] + VARIANCES
             error = np.arctan2(np.sqrt(hidden), np.sqrt(signals)[..., None]) @ WEIGHTS / np.pi
-        log_error: Array = np.log(error)
-        return log_error
+        return np.log(error)
 
     def bayes_brier(self, signals: Array) -> Array:
         """Half the chance that two labels drawn for the same observed part differ."""
@@ -114,8 +113,7 @@ class LogisticRows(NormalPopulation):
         return biases + weights @ self.mean, self.covariance.quadratic(weights), weights @ self.pull
 
     def log_error(self, weights: Array, biases: Array) -> Array:
-        log_error: Array = np.log(self.sign_error(*self.score_law(weights, biases)))
-        return log_error
+        return np.log(self.sign_error(*self.score_law(weights, biases)))
 
     def brier(self, weights: Array, biases: Array) -> Array:
         mean, variance, shared = self.score_law(weights, biases)

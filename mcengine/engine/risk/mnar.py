@@ -62,8 +62,7 @@ class _GivenMasks(Patterns):
 
     @cached_property
     def approx_error(self) -> Array:
-        lost: Array = self.bayes_error - self.mass * self.law.population.complete_risk
-        return lost
+        return self.bayes_error - self.mass * self.law.population.complete_risk
 
 
 class MNARLaw(MaskLaw):
