@@ -3,7 +3,7 @@
 Each process that we start has a folder for its temporary files, leads a session, and notes its id
 in that folder. A guard process waits on a pipe from the launcher. When the pipe closes, the guard
 ends those sessions and removes the folders. It is a process of its own because a thread cannot
-act while C code holds the GIL, and it runs this file as a script, so nothing of ours is imported.
+act while C code holds the GIL.
 """
 
 import os
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -29,12 +30,23 @@ _FIRST_PID = 2
 _CLOCK_SLACK = 2.0
 
 
+def python_calling(function: Callable[..., object], *arguments: object) -> list[str]:
+    """The command for a new process that calls one of our functions with these texts.
+
+    It finds modules where this process does, as in a Ray worker's archive, and nowhere else.
+    """
+    texts, name = [str(each) for each in arguments], function.__name__
+    start = "import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]"
+    call = f"from {function.__module__} import {name}; {name}(*{texts!a})"
+    return [sys.executable, "-P", "-c", f"{start}; {call}", *map(str, sys.path)]
+
+
 class Guard:
     def __init__(self, parent: str | None = None) -> None:
         self._root = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).absolute()
         self._numbers = count()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", __file__, self._root],
+            python_calling(_keep_guard, self._root),
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -149,8 +161,8 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-if __name__ == "__main__":
+def _keep_guard(root: str) -> None:
     # Slurm and systemd send this to every process of a job, and the guard must be the last to go.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.stdin.read()
-    _clear_all(Path(sys.argv[1]))
+    _clear_all(Path(root))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from mcengine.cluster.guard import Guard, settle_in
+from mcengine.cluster.guard import Guard, python_calling, settle_in
 from mcengine.errors import Error
 
 
@@ -37,7 +37,7 @@ def private_ray(cores: int) -> Iterator[tuple[dict[str, str], Callable[[], str]]
         }
         with (home / "log").open("wb") as log:
             host = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, home, str(os.getpid()), str(cores)],
+                python_calling(_host, home, os.getpid(), cores),
                 env=os.environ | settings,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -60,13 +60,13 @@ def private_ray(cores: int) -> Iterator[tuple[dict[str, str], Callable[[], str]]
         yield settings, address
 
 
-def _host(home: Path, launcher: int, cores: int) -> None:
-    settle_in(home, launcher)
+def _host(folder: str, launcher: str, cores: str) -> None:
+    settle_in(home := Path(folder), int(launcher))
     import ray
 
     ray.init(
         "local",
-        num_cpus=cores,
+        num_cpus=int(cores),
         include_dashboard=False,
         object_store_memory=200 << 20,
         logging_level=logging.ERROR,
@@ -77,7 +77,3 @@ def _host(home: Path, launcher: int, cores: int) -> None:
     (home / "draft").write_text(ray.get_runtime_context().gcs_address)
     (home / "draft").rename(home / "address")
     threading.Event().wait()
-
-
-if __name__ == "__main__":
-    _host(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))

@@ -22,7 +22,7 @@ from typing import Any, Self, TypeVar
 
 import psutil
 
-from mcengine.cluster.guard import Guard, clear, leave, settle_in
+from mcengine.cluster.guard import Guard, clear, leave, python_calling, settle_in
 from mcengine.cluster.log import forgive_lost_log
 from mcengine.errors import BadValue
 from mcengine.tasks.worker import run_task
@@ -33,8 +33,6 @@ _NOTICE_SECONDS = 30.0
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# The child finds modules where its parent does, and nowhere else, such as in the working folder.
-_START = f"import sys; sys.path[:] = sys.argv[4:]; import {__name__} as m; m._serve(*sys.argv[1:4])"
 
 
 class Died(Exception):
@@ -48,9 +46,8 @@ class Worker:
         self.folder, self._thread = guard.new_folder(), ThreadPoolExecutor(1)
         self._pipe, theirs = connection.Pipe()
         with theirs:
-            arguments = theirs.fileno(), self.folder, os.getpid(), *sys.path
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *map(str, arguments)],
+                python_calling(_serve, theirs.fileno(), self.folder, os.getpid()),
                 stdin=subprocess.DEVNULL,
                 env=os.environ | _ONE_THREAD,
                 start_new_session=True,
@@ -101,7 +98,6 @@ def _inheriting(handle: int) -> dict[str, Any]:
 def _serve(handle: str, folder: str, parent: str) -> None:
     """The child's whole life. Its parent alone answers Ctrl-C."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    del sys.argv[1:]
     forgive_lost_log()
     faulthandler.enable()
     pipe = getattr(connection, "PipeConnection", connection.Connection)(int(handle))

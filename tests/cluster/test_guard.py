@@ -1,11 +1,16 @@
 """Whom the guard ends, on a made-up table of processes whose `kill` only records."""
 
+import pickle
+import subprocess
+import sys
+import time
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from mcengine.cluster import guard
+from mcengine.cluster.shipping import package_archive
 
 WORKER, BORN = 500, 1000.0
 # By id: the parent, the session, and the birth in seconds after boot.
@@ -78,3 +83,18 @@ def test_only_a_workers_kin_is_ended(tmp_path, monkeypatch, caller, others, reco
 def test_a_dead_workers_own_worker_is_ended(tmp_path, monkeypatch):
     table, records = STRANGERS | {600: (1, 600, 1100)}, {".": "500 1000", "mce-a/0": "600 1100"}
     assert ended_by(90, table, records, tmp_path / "0", monkeypatch) == {600}
+
+
+def test_a_guard_cleans_up_when_the_package_is_an_archive_as_on_ray(tmp_path):
+    (tmp_path / "ours.zip").write_bytes(pickle.loads(package_archive())[0])
+    script = (
+        "import os, sys; sys.path.insert(0, 'ours.zip'); from mcengine.cluster import guard; "
+        "print(guard.__file__, guard.Guard('.').new_folder(), flush=True); os._exit(0)"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert "ours.zip" in printed
+    assert "mce-" in printed
+    deadline = time.monotonic() + 60
+    while list(tmp_path.glob("mce-*")):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -65,7 +65,8 @@ class Dense(GridCovariance):
     def colour(self, noise: Array) -> Array:
         """Gives standard normal rows the covariance Σ. It may overwrite them."""
         if len(self.matrix) < _SMALLEST_TRIANGLE:
-            return noise @ self._root
+            x: Array = noise @ self._root
+            return x
         from scipy.linalg.blas import dtrmm
 
         x = dtrmm(1.0, self._root, noise.T, trans_a=True, overwrite_b=True).T
@@ -80,4 +81,5 @@ class Dense(GridCovariance):
         return solved.take(groups.group_of_row, axis=0)
 
     def times(self, vectors: Array) -> Array:
-        return vectors @ self.matrix
+        product: Array = vectors @ self.matrix
+        return product
