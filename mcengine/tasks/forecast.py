@@ -87,11 +87,12 @@ def fallback_warnings(grid: Grid) -> list[str]:
             shares = np.array([expected_fallback(cell, min_count) for cell in cells])
             if shares.max() > 0.5:
                 worst = cells[shares.argmax()]
+                at_eta = "" if worst.eta is None else f", eta = {worst.eta:g}"
                 baseline = f'"{method.name}"' if "impute" in method.declared else _FAIR_LDA
                 warnings.append(
                     f"experiment {shown(experiment.name)}: in {np.mean(shares > 0.5):.0%} of the "
                     f"cells {method.stored_name} will fall back to the majority class on most rows "
-                    f"({shares.max():.0%} at d = {worst.d}, n = {worst.n}, eta = {worst.eta:g}), "
+                    f"({shares.max():.0%} at d = {worst.d}, n = {worst.n}{at_eta}), "
                     f"since few patterns repeat. Consider {{ name = {baseline}, "
                     'impute = "mean" }.'
                 )

@@ -15,7 +15,10 @@ from mcengine.engine.methods.lda import LDA
 from mcengine.engine.populations.base import concatenate
 from mcengine.engine.populations.table import TableRows
 from mcengine.engine.problem import Problem, Setting
+from mcengine.grid.reading import read_grid
+from mcengine.tasks.forecast import fallback_warnings
 from tests.support.kernels import cell_of, errors_from, rows_of
+from tests.support.plugins import plugin_grid
 
 D = 12
 
@@ -126,3 +129,15 @@ def test_the_rare_masks_of_a_blind_function_are_found_with_an_honest_error(eta):
     assert errors_from(rows.risk, truth) < 4 < errors_from(rows.risk, 1.5 * truth)
     # Differences between strata count as noise, so the stated error may lie on the safe side.
     assert 0.7 < np.sqrt((rows.risk_se**2).mean()) / rows.risk.std() < 2
+
+
+def test_the_warning_of_a_fallback_under_a_mechanism_without_eta(tmp_path):
+    source = """
+    @plugin.mechanism
+    def halves(rng, rows, d):
+        return rng.random((rows, d)) < 0.5
+    """
+    methods = [{"name": "logistic", "min_count": 100}]
+    grid = plugin_grid(tmp_path, source, mechanism="halves", eta=None, methods=methods)
+    (warning,) = fallback_warnings(read_grid(grid))
+    assert "(100% at d = 6, n = 80)" in warning
