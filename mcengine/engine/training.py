@@ -105,14 +105,12 @@ def _class_totals(chunks: Iterable[Sample]) -> tuple[Array, Array, Array]:
 class GivenSamples(Training):
     """Data sets that exist already: real data, or imputed ones."""
 
+    rows: Sequence[Sample] = ()
+
     def __init__(
         self, rows: Sequence[Sample], truth: Truth | None = None, arbitrary_units: bool = False
     ) -> None:
-        self._rows, self.truth, self.arbitrary_units = rows, truth, arbitrary_units
-
-    @property
-    def rows(self) -> Sequence[Sample]:
-        return self._rows
+        self.rows, self.truth, self.arbitrary_units = rows, truth, arbitrary_units
 
 
 class DrawnRows(Training):

@@ -42,13 +42,17 @@ class Block:
         """Whether it runs users' code. Its jobs all do, or none."""
         return self.cell.user_code or self.jobs[0].user_code
 
+    def _owned_parts(self) -> list[tuple[Component, Component]]:
+        """Each component that it runs, after the one whose stored name stands for it."""
+        parts: list[tuple[Component, Component]] = [(each, each) for each in self.cell.parts]
+        for job in self.jobs:
+            parts += [(job.method, each) for each in job.method.candidates]
+            parts += [(job.metric, job.metric)] if job.metric else []
+        return parts
+
     @property
     def user_components(self) -> list[Component]:
-        if not self.user_code:
-            return []
-        parts: list[Component | None] = [*self.cell.parts]
-        parts += [part for job in self.jobs for part in (*job.method.candidates, job.metric)]
-        return [part for part in parts if part and part.user_code]
+        return [part for _, part in self._owned_parts() if part.user_code] if self.user_code else []
 
     @property
     def codes(self) -> set[Code]:
@@ -61,13 +65,9 @@ class Block:
 
     def reads(self) -> set[tuple[str, str, str]]:
         """What this process has read for its users' code: stored names, paths and digests."""
-        owners: list[tuple[Component, Component]] = [(e, e) for e in self.cell.parts]
-        for job in self.jobs:
-            owners += [(job.method, each) for each in job.method.candidates]
-            owners += [(job.metric, job.metric)] if job.metric else []
         return {
             (owner.stored_name, *read)
-            for owner, part in owners
+            for owner, part in self._owned_parts()
             if isinstance(part, UserComponent)
             for read in part.reads()
         }

@@ -11,10 +11,10 @@ from functools import lru_cache
 from mcengine.engine.block import Job
 from mcengine.engine.cell import Cell
 from mcengine.engine.class_sums import sums_pay
+from mcengine.engine.covariances.dense import REMEMBERED_BYTES
 from mcengine.engine.methods.base import Method, Needs
 from mcengine.engine.problem import masks_in_pool, spare_rows
 from mcengine.engine.risk.prediction import Integral, has_independent_entries, predict_scoring
-from mcengine.engine.submatrices import REMEMBERED_BYTES
 
 _LARGEST_BLOCK = 256
 # Users' code may be far slower than it looks, and a block's rows are stored only when it ends.

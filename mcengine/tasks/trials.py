@@ -47,11 +47,10 @@ class Tried:
 
 def run_trial(trial: Trial, thorough: bool) -> Tried:
     """Shapes and seeds; if `thorough`, also the statistical checks."""
-    tried, kind = Tried(), trial.component.kind
-    steps = [_SAME_TWICE[kind], *(_THOROUGH[kind] if thorough else ())]
+    tried, steps = Tried(), _STEPS[trial.component.kind]
     try:
         with one_thread():
-            for step in steps:
+            for step in steps if thorough else steps[:1]:
                 tried.passed += step(trial)
     except (Exception, SystemExit) as error:
         tried.problem, tried.mistaken = error_text(error), isinstance(error, Mistake)
@@ -74,13 +73,12 @@ def _require_same(trial: Trial, work: Callable[[], Sequence[Any]], hint: str = "
     yield "same seed, same result"
 
 
-def _sample(setting: Setting, rows: int) -> Sample:
-    return concatenate(list(setting.chunks(np.random.default_rng(0), rows)))
+def _sample(setting: Setting, rows: int, seed: int = 0) -> Sample:
+    return concatenate(list(setting.chunks(np.random.default_rng(seed), rows)))
 
 
 def _drawn(population: Population, seed: int = 0) -> list[Any]:
-    setting = Setting(population, IndependentGaps(population.d, 0.0))
-    rows = concatenate(list(setting.chunks(np.random.default_rng(seed), _SAMPLE_ROWS)))
+    rows = _sample(Setting(population, IndependentGaps(population.d, 0.0)), _SAMPLE_ROWS, seed)
     return [rows.x, rows.positive]
 
 
@@ -89,11 +87,9 @@ def _model_twice(trial: Trial) -> Iterator[str]:
     assert isinstance(model, UserModel)
     # A model that does not ask for rng is called once for all repetitions, so it may draw nothing.
     first, second = (model.population(cell, lambda: np.random.default_rng(0), k) for k in range(2))
-    populations, hint = (
-        iter((first, second)),
-        " A model that draws its parameters must ask for rng.",
-    )
-    yield from _require_same(trial, lambda: _drawn(next(populations)), "" if model.random else hint)
+    hint = "" if model.random else " A model that draws its parameters must ask for rng."
+    populations = iter((first, second))
+    yield from _require_same(trial, lambda: _drawn(next(populations)), hint)
     list(_require_same(trial, lambda: _drawn(first)))
     if all(map(np.array_equal, _drawn(first), _drawn(first, 1))):
         raise Mistake(
@@ -200,15 +196,10 @@ def _risk_against_test_set(trial: Trial) -> Iterator[str]:
     yield words
 
 
-_SAME_TWICE = {
-    "model": _model_twice,
-    "mechanism": _mechanism_twice,
-    "method": _method_twice,
-    "metric": _metric_twice,
-}
-_THOROUGH: dict[str, tuple[Callable[[Trial], Iterator[str]], ...]] = {
-    "model": (_missing_share, _posterior, _risk_against_test_set),
-    "mechanism": (_missing_share, _posterior, _risk_against_test_set),
-    "method": (_risk_against_test_set,),
-    "metric": (),
+# The first step of each kind is quick, and the others are statistical.
+_STEPS: dict[str, tuple[Callable[[Trial], Iterator[str]], ...]] = {
+    "model": (_model_twice, _missing_share, _posterior, _risk_against_test_set),
+    "mechanism": (_mechanism_twice, _missing_share, _posterior, _risk_against_test_set),
+    "method": (_method_twice, _risk_against_test_set),
+    "metric": (_metric_twice,),
 }

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.linalg import lapack
 
-from mcengine.engine import submatrices
-from mcengine.engine.submatrices import PatternSolver
+from mcengine.engine.covariances import dense
+from mcengine.engine.covariances.dense import PatternSolver
 
 
 def matrix_with(condition, d, small, rng):
@@ -67,7 +67,7 @@ def test_a_second_solve_shares_the_factors_and_gives_the_same_bits(budget, again
     matrix, masks = matrix_with(10, 120, 5, rng), rng.random((10, 120)) >= 0.5
     first, second = rng.standard_normal((2, 10, 120))
     alone = PatternSolver(matrix, remembers=False).solve(second, masks)
-    monkeypatch.setattr(submatrices, "REMEMBERED_BYTES", budget)
+    monkeypatch.setattr(dense, "REMEMBERED_BYTES", budget)
     solver = PatternSolver(matrix, remembers=True)
     solver.solve(first, masks)
     monkeypatch.setattr(lapack, "dpotrf", lambda *a, **k: calls.append(1) or factorise(*a, **k))

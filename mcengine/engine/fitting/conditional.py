@@ -43,21 +43,6 @@ class _Stack:
     rows: Array
     places: Array
 
-    @cached_property
-    def is_weighted(self) -> bool:
-        return bool((self.weights != 1).any())
-
-    def entries(self, size: int) -> Array:
-        """The places (P, w, w) of the blocks in a flat matrix of this size."""
-        count, width = self.columns.shape
-        if width <= _WIDEST_STACKED:
-            places: Array = self.columns[:, :, None] * size + self.columns[:, None, :]
-            return places
-        # A matrix product forms the same sums faster than broadcasting does.
-        left, right = np.ones((count, width, 2)), np.ones((count, 2, width))
-        left[:, :, 0], right[:, 1] = self.columns * size, self.columns
-        return (left @ right).astype(np.intp)
-
     def times(self, blocks: Array, vectors: Array) -> Array:
         """Each row's vector (rows, w) times the block (P, w, w) of its pattern."""
         if len(vectors) == len(blocks):
@@ -170,7 +155,7 @@ class GapLayout:
         total, logs = np.zeros(size * size), 0.0
         for stack, entries, blocks, block_logs in self._inverses(stacks, matrix):
             logs += stack.weights @ block_logs
-            weighted = blocks * stack.weights[:, None, None] if stack.is_weighted else blocks
+            weighted = blocks * stack.weights[:, None, None]
             np.add.at(total, entries.ravel(), weighted.ravel())
             rows, columns = stack.rows[:, None], stack.columns.take(stack.places, axis=0)
             # What a spare coordinate reads stays in that coordinate, which is dropped.
@@ -196,7 +181,7 @@ class GapLayout:
         padded = np.eye(self._size)
         padded[: self.d, : self.d] = matrix
         for stack in stacks:
-            entries = stack.entries(self._size)
+            entries = stack.columns[:, :, None] * self._size + stack.columns[:, None, :]
             yield stack, entries, *_invert(padded.take(entries, mode="wrap"))
 
 
