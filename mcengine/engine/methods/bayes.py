@@ -23,7 +23,8 @@ class Bayes(Method):
         return (
             f"no Bayes rule is known for the model {cell.model.name}{under}. It needs a known "
             "posterior and gaps that ignore the hidden values, or else mnar on Gaussian classes "
-            "with independent coordinates"
+            "with independent coordinates, or a mechanism of yours that returns Gaps with a "
+            "posterior"
         )
 
     def needs(self, cell: Cell) -> Needs:
