@@ -57,8 +57,8 @@ class Finding:
         experiment: Experiment,
         cells: slice,
         evaluator: Array,
-        doubtful: Array | None = None,
         folds: Estimate | None = None,
+        doubtful: Array | None = None,
     ) -> "Finding":
         """`evaluator` is the least exact one among each cell and method's rows, and `doubtful`
         marks the heavy tails that the values themselves do not show. On a real table the estimate
@@ -108,11 +108,9 @@ class Finding:
         estimate, (bottom, top) = self.estimate, self.quantity.limits
         tail *= _AFTER_STOPPING if self.stopped else 1
         ends = estimate.hall(tail)
-        if (bottom, top) == (0, 1) and (
-            on_table := (self.table_rows > 0) & (estimate.se > 0)
-        ).any():
-            low, high = np.where(on_table, estimate.wilson(tail), ends)
-            ends = low, high
+        on_table = (self.table_rows > 0) & (estimate.se > 0)
+        if (bottom, top) == (0, 1) and on_table.any():
+            ends = tuple(np.where(on_table, estimate.wilson(tail), ends))
         wider = estimate.with_unseen(ends, (bottom, top), tail, self.tries)
         low, high = np.where(self.certain, self.mean, np.where(self.underflow, ends, wider))
         high = np.where(self.underflow, np.maximum(high, SMALLEST_RISK), high)

@@ -15,7 +15,7 @@ from mcengine.engine.cell import KEYS, cell_name
 from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import Finding
-from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.intervals import Gap
 from mcengine.reports.analysis.option_columns import OptionColumns
 from mcengine.reports.analysis.standings import contests
 from mcengine.reports.analysis.summary import Difference, Summary
@@ -172,17 +172,15 @@ def claim_pieces(check: Check) -> Iterator[pa.Table]:
         yield _table(CLAIMS, _cell_columns(experiment, rows) | own)
 
 
-def difference_interval(estimate: Estimate, quantity: Quantity) -> tuple[Array, Array]:
-    limits = quantity.limits_of_gap
-    low, high = estimate.with_unseen(estimate.hall(), limits, 0.025, estimate.count)
-    return np.clip(low, *limits), np.clip(high, *limits)
+def difference_interval(gap: Gap, quantity: Quantity) -> tuple[Array, Array]:
+    return gap.interval(quantity.limits_of_gap)
 
 
 def difference_table(
     summary: Summary, pair: Sequence[int], metric: str, difference: Difference
 ) -> pa.Table:
     experiment, estimate = summary.experiment, difference.estimate
-    low, high = difference_interval(estimate, experiment.quantities[metric])
+    low, high = estimate.interval(experiment.quantities[metric].limits_of_gap)
     own = {
         "first": experiment.stored_methods[pair[0]],
         "second": experiment.stored_methods[pair[1]],

@@ -159,6 +159,10 @@ class Gap(Estimate):
     failed_down: Array
     failed_up: Array
 
+    def interval(self, limits: tuple[float, float], tail: float = 0.025) -> tuple[Array, Array]:
+        low, high = np.clip(self.with_unseen(self.hall(tail), limits, tail, self.count), *limits)
+        return low, high
+
     def _reach(self, quantile: Array, side: int) -> Array:
         lean = self.lean_up if side > 0 else self.lean_down
         # Far out in a tail, one odd pair makes the cubic explode.

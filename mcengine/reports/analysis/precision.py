@@ -39,11 +39,10 @@ class Targets:
     at_floor: Array | bool = False
 
 
-def precise_enough(finding: Finding, precision: float) -> Array:
+def _precise_enough(finding: Finding, precision: float) -> Array:
     low, high = finding.interval()
-    narrow: Array = high / 2 - low / 2 <= precision * finding.mean
     # More repetitions cannot sharpen a value that is stored as 0.
-    return narrow | finding.underflow
+    return np.asarray((high / 2 - low / 2 <= precision * finding.mean) | finding.underflow)
 
 
 def _at_floor(finding: Finding) -> Array:
@@ -61,9 +60,9 @@ def targets_of(
         return targets
     metrics = ["risk", "excess_risk"] if experiment.measure == "risk" else ["separable"]
     limits = np.full(count, experiment.max_repetitions)
-    table, first = tables[experiment.measure], experiment.quantities[metrics[0]]
+    table, quantities = tables[experiment.measure], experiment.quantities
     for cells, values in stored_values(experiment, table, limits, [*metrics, "evaluated_by"]):
-        folds = folds_of(experiment, tables["folds"], limits, first, cells)
+        folds = folds_of(experiment, tables["folds"], limits, quantities[metrics[0]], cells)
         size, growing = experiment.repetitions, np.ones(cells.stop - cells.start, bool)
         for _ in range(most_doublings if "evaluated_by" in values else 0):
             growing &= (np.isfinite(values[metrics[0]][..., :size]).sum(axis=2) == size).all(axis=1)
@@ -74,16 +73,9 @@ def targets_of(
             enough = stuck = np.zeros(evaluator.shape, bool)
             # The excess decides, or the risk where no Bayes rule is known.
             for metric in filter(values.__contains__, metrics):
-                estimate = Estimate.of(values[metric][..., :size])
-                finding = Finding.of(
-                    experiment.quantities[metric],
-                    estimate,
-                    experiment,
-                    cells,
-                    evaluator,
-                    folds=by_fold,
-                )
-                verdict = precise_enough(finding, experiment.precision)
+                estimate, quantity = Estimate.of(values[metric][..., :size]), quantities[metric]
+                finding = Finding.of(quantity, estimate, experiment, cells, evaluator, by_fold)
+                verdict = _precise_enough(finding, experiment.precision)
                 enough = np.where(estimate.count > 0, verdict, enough)
                 stuck = stuck | _at_floor(finding)
             targets.reached[cells] |= growing & enough.all(axis=1)

@@ -45,6 +45,10 @@ class Contest:
     beaten: Array
 
 
+def defeat_level(methods: int) -> float:
+    return FALSE_DEFEATS / max(methods * (methods - 1), 2)
+
+
 @np.errstate(over="ignore")
 def contest(
     compared: Compared, certain: Array, heavy_tail: Array, size: Array | None = None
@@ -52,14 +56,13 @@ def contest(
     """`size` sets the accuracy, if the mean does not: an excess is only as exact as its risk."""
     values, quantity = compared.values, compared.quantity
     sign, count = -1 if quantity.better == "higher" else 1, values.shape[1]
-    tail = FALSE_DEFEATS / max(count * (count - 1), 2)
+    tail = defeat_level(count)
     mean = Estimate.of(on_shared_repetitions(values)).mean
     rank = _ranks(_places(sign * values, sign * mean))
     leader = np.arange(len(values)), (rank == 1).argmax(axis=1)
     known = (certain & certain[leader][:, None]) | (np.arange(count) == leader[1][:, None])
     gap = compared.gaps(leader[1], sign)
-    ends = gap.with_unseen(gap.hall(tail), quantity.limits_of_gap, tail, gap.count)
-    low, high = np.where(known, gap.mean, ends)
+    low, high = np.where(known, gap.mean, gap.interval(quantity.limits_of_gap, tail))
 
     missed = (_HEAVY_FACTOR - 1) * np.where(heavy_tail, sign * mean, 0)
     margin = np.maximum(missed[leader][:, None], 0) + np.maximum(-missed, 0)
@@ -130,13 +133,9 @@ def contests(
     chosen = list(methods)
     for compared in summary.compared(metric, chosen):
         cells, on_excess = compared.cells, compared.on_excess
-        certain, heavy = (
-            np.where(on_excess[:, None], sharp[cells][:, chosen], plain[cells][:, chosen])
-            for sharp, plain in (
-                (excess.certain, finding.certain),
-                (excess.heavy_tail, finding.heavy_tail),
-            )
-        )
+        sharp, plain = (each[cells][:, chosen] for each in (excess, finding))
+        certain = np.where(on_excess[:, None], sharp.certain, plain.certain)
+        heavy = np.where(on_excess[:, None], sharp.heavy_tail, plain.heavy_tail)
         yield cells, on_excess, contest(compared, certain, heavy, whole.mean[cells][:, chosen])
 
 
@@ -163,11 +162,8 @@ def standings(summary: Summary, metric: str | None, among: Sequence[int]) -> Sta
     if len(methods := contenders(summary, metric, among)) < 2:
         return None
     shape = len(summary.experiment.cells), len(methods)
-    rank, best, doubtful = (
-        np.zeros(shape, np.int16),
-        np.zeros(shape, bool),
-        np.zeros(shape[0], bool),
-    )
+    rank, best = np.zeros(shape, np.int16), np.zeros(shape, bool)
+    doubtful = np.zeros(shape[0], bool)
     for cells, _, each in contests(summary, metric, methods):
         present = each.rank > 0
         rank[cells] = each.rank * (present.sum(axis=1, keepdims=True) > 1)

@@ -1,9 +1,9 @@
 """Everything that the rows of one experiment say, by cell and method."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import combinations, islice
 
 import numpy as np
@@ -202,8 +202,18 @@ def summarise(experiment: Experiment, tables: dict[str, StoredTable]) -> Summary
             estimates[name] = found["value"]
         failures[name] = _count(experiment, tables["failures"], targets, metric)
         stored[name] = _count(experiment, table, targets, metric).sum(axis=0)
-    folds = partial(_by_fold, experiment, tables["folds"], targets)
-    findings = _findings(experiment, estimates, evaluator, ways, folds)
+    doubtful, findings = doubts(experiment, estimates, evaluator, ways), {}
+    if "excess_risk" in estimates:
+        # Above a fixed Bayes risk, the risk has the excess's long tail, which its size hides.
+        fixed = estimates["bayes_risk"].se == 0
+        np.copyto(estimates["risk"].lean, estimates["excess_risk"].lean, where=fixed)
+    for name, quantity in experiment.quantities.items():
+        if name in estimates:
+            way, folds = ways.get(name, evaluator), _by_fold(experiment, tables, targets, quantity)
+            findings[name] = Finding.of(
+                quantity, estimates[name], experiment, slice(None), way, folds, doubtful.get(name)
+            )
+    _reconcile(findings)
     failed = _count(experiment, tables["failures"], targets, None)
     return Summary(experiment, tables, targets, findings, evaluator, failed, failures, stored, ways)
 
@@ -229,11 +239,11 @@ def _estimates(
 
 
 def _by_fold(
-    experiment: Experiment, table: StoredTable, targets: Targets, quantity: Quantity
+    experiment: Experiment, tables: dict[str, StoredTable], targets: Targets, quantity: Quantity
 ) -> Estimate | None:
     counts, pieces = targets.repetitions, []
     for cells in pieces_of(experiment, int(counts.max())):
-        if (folds := folds_of(experiment, table, counts, quantity, cells)) is None:
+        if (folds := folds_of(experiment, tables["folds"], counts, quantity, cells)) is None:
             return None
         pieces.append(Estimate.of(folds))
     return Estimate.join(pieces)
@@ -250,31 +260,8 @@ def _count(
     return counts
 
 
-def _findings(
-    experiment: Experiment,
-    estimates: dict[str, Estimate],
-    evaluator: Array,
-    of_metrics: dict[str, Array],
-    folds: Callable[[Quantity], Estimate | None],
-) -> dict[str, Finding]:
-    if "excess_risk" in estimates:
-        # Above a fixed Bayes risk, the risk has the excess's long tail, which its size hides.
-        fixed = estimates["bayes_risk"].se == 0
-        np.copyto(estimates["risk"].lean, estimates["excess_risk"].lean, where=fixed)
-    doubtful, everywhere = doubts(experiment, estimates, evaluator, of_metrics), slice(None)
-    findings = {
-        name: Finding.of(
-            quantity,
-            estimates[name],
-            experiment,
-            everywhere,
-            of_metrics.get(name, evaluator),
-            doubtful.get(name),
-            folds(quantity),
-        )
-        for name, quantity in experiment.quantities.items()
-        if name in estimates
-    }
+def _reconcile(findings: dict[str, Finding]) -> None:
+    """The flags of a difference between two risks follow from theirs."""
     for name, difference in findings.items():
         if whole := difference.quantity.part_of:
             # A difference of 0 between ordinary risks is not an underflow.
@@ -284,4 +271,3 @@ def _findings(
         # A Bayes risk that misses its tail leaves minus the complete risk, which looks steady.
         inherited = findings["bayes_risk"].heavy_tail & ~approx.certain
         findings["approx_error"] = replace(approx, heavy_tail=approx.heavy_tail | inherited)
-    return findings

@@ -11,7 +11,13 @@ from benchmarks.calibration.measuring import Figure
 
 @pytest.mark.parametrize(
     ("part", "effort", "count"),
-    [("simulated", 0.1, 2), ("odd_values", 0.03, 6), ("failures", 0.04, 4), ("tables", 0.1, 8)],
+    [
+        ("simulated", 0.1, 2),
+        ("odd_values", 0.03, 6),
+        ("failures", 0.04, 4),
+        ("tables", 0.1, 8),
+        ("rare_masks", 0.05, 3),
+    ],
 )
 def test_no_figure_is_on_the_wrong_side(part, effort, count):
     figures = list(islice(import_module(f"benchmarks.calibration.{part}").figures(effort), count))
