@@ -16,6 +16,7 @@ _FEW_LEVELS = 50
 _FEWEST_IDS = 20
 _NAME_OF_IDS = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$")
 _GAP_CODE = re.compile(r"-?(9+[6-9]|9|77+|88+|99+\.9+)|-[178]|-9\.9+")
+_NINES = 1 - 10.0 ** np.arange(3, 10)
 _MOST_LINES, _MOST_NAMES = 20, 100
 
 
@@ -102,10 +103,15 @@ def _codes_at_top(values: Array, counts: Array, sign: int) -> tuple[float, ...]:
 def gap_codes(numbers: Array) -> Doubt | None:
     """Finds codes such as −999 or 99 where they stand apart from all the other values."""
     seen = numbers[~np.isnan(numbers)]
-    if not len(seen) or not (_is_code(seen.min()) or _is_code(seen.max())):
+    nines = np.intersect1d(seen[seen <= -999], _NINES)
+    if not len(seen) or not (nines.size or _is_code(seen.min()) or _is_code(seen.max())):
         return None
     values, counts = np.unique(seen, return_counts=True)
     codes = _codes_at_top(-values[::-1], counts[::-1], -1) + _codes_at_top(values, counts, 1)
+    # Among debts or depths, −999 gives itself away as the least value or the commonest.
+    rivals = counts[(values < 0) & ~np.isin(values, nines)].max(initial=0)
+    plain = np.isin(values, nines) & ((values == values[0]) | (counts > 2 * rivals))
+    codes = tuple(sorted({*codes, *values[plain].tolist()}))
     if not codes:
         return None
     # Another column may well hold a true 99 or −1.

@@ -162,6 +162,30 @@ def test_every_method_that_needs_no_truth_runs_beside_a_simulated_model():
     assert sorted(sizes) == [[3, 50, 10_000], [3, 100, 10_000], [6, 50, 250], [6, 100, 200]]
 
 
+@pytest.mark.parametrize("mechanism", ["mcar", "mnar"])
+def test_neither_origin_nor_unit_changes_a_risk(table, mechanism):
+    rare = np.where(np.arange(ROWS) % 25, np.nan, np.cos(table.key))
+    plain = table.assign(key=np.sin(table.key), rare=rare)
+    moved = plain.assign(key=plain.key * 1e3 - 5, size=plain["size"] / 2.54 + 37, rare=rare + 37)
+    methods = ["lda", "sparse_lda", "perceptron", {"name": "logistic", "impute": "mean"}]
+    grid = GRID | {"methods": methods, "n": 20, "eta": 0.2, "mechanism": mechanism}
+    risks = []
+    for name, each in ("plain", plain), ("moved", moved):
+        each.to_csv("t.csv", index=False)
+        risks.append(run_here(grid, name).rows().sort_values(["method", "repetition"]).risk)
+    np.testing.assert_array_equal(*risks)
+
+
+def test_majority_errs_on_the_rows_of_the_other_class():
+    rows = run_here(GRID | {"methods": ["majority"], "n": 5, "repetitions": 8}, "out").rows()
+    cell, answers = cell_with(n=5), set()
+    for row in rows.itertuples():
+        training, test = split(row.repetition, cell)
+        answers.add(answer := training.positive.mean() > 0.5)
+        assert row.risk == pytest.approx(np.mean(test.positive != answer))
+    assert len(answers) == 2
+
+
 def test_rates_by_column_and_other_gaps_at_test_time():
     rates = {"name": "per_feature", "rates": [0, 0, 1, 0.5]}
     training, test = split(test={"mechanism": rates})
