@@ -120,8 +120,7 @@ def run(
     analysis = running.execute(
         grid, out, address, workers=workers, memory=memory, report=not no_report, timeout=timeout
     )
-    if not no_report:
-        printing.print_results(analysis)
+    (printing.print_answers if no_report else printing.print_results)(analysis)
     printing.print_locations(analysis, None if no_report else analysis.page)
     if causes := printing.failure_lines(analysis):
         raise Error("\n".join(["Rows failed. The next run tries them again.", *causes]))
