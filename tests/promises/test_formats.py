@@ -35,6 +35,13 @@ def test_format_2_keeps_its_options_bounds_and_former_defaults():
     assert set(study.rows().query("method == 'mice'").method_draws) == {"normal"}
 
 
+def test_an_old_tables_report_no_longer_calls_its_intervals_conditional(tmp_path):
+    folder = shutil.copytree(DATA / "format_2/stored", tmp_path / "stored")
+    page = mcengine.load(folder).report().read_text(encoding="utf-8")
+    assert "The columns of table.csv" in page
+    assert "Intervals are conditional" not in page
+
+
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_row_is_repeated_or_named_as_an_earlier_definition(name):
     folder = DATA / name / "stored"

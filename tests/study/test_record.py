@@ -10,6 +10,7 @@ import pytest
 import mcengine
 from mcengine.engine.cell import DEFAULTS
 from mcengine.errors import UsageError
+from mcengine.reports.analysis import precision
 from mcengine.study.replaying import replay
 from tests.support.runs import run_here, stored, write_grid
 
@@ -118,3 +119,12 @@ def test_a_share_that_cannot_sync_a_folder_takes_a_run(code, tmp_path, monkeypat
 
     monkeypatch.setattr(os, "fsync", sync)
     assert run_here({"methods": ["lda"], "d": 3, "n": 20, "eta": 0.3, "snr": 1}, tmp_path).complete
+
+
+def test_a_stricter_stopping_rule_leaves_a_finished_study_whole(tmp_path, monkeypatch):
+    keys = {"methods": ["lda"], "d": 5, "n": 50, "eta": 0.3, "snr": 1, "repetitions": 10}
+    rows = len(run_here(keys | {"precision": 0.2}, tmp_path).rows())
+    assert rows > 10
+    monkeypatch.setattr(precision, "_precise_enough", lambda finding, _: finding.mean < 0)
+    again = mcengine.load(tmp_path)
+    assert again.complete and len(again.rows()) == rows

@@ -63,26 +63,34 @@ def record_of(folder: Folder) -> Record:
 
 def grid_of(folder: Folder, caller: Caller) -> Grid:
     """The folder's own grid, ready to be continued. Its code comes out of the JSON copies."""
-    copies, scratch = _copies(folder), TemporaryDirectory(prefix="mcengine-")
-    atexit.register(scratch.cleanup)
+    copies, scratch = _copies(folder), _scratch()
     sources = dict(_sources(copies))
     placement = Placement(sources)
     for reference, text in sources.items():
         # A file that the user has put beside the grid counts, as it does in later formats.
         place = placement.of(reference)
-        beside, copies[reference] = folder.path / place, Path(scratch.name, place)
+        beside, copies[reference] = folder.path / place, scratch / place
         copies[reference].parent.mkdir(parents=True, exist_ok=True)
         copies[reference].write_bytes(beside.read_bytes() if beside.is_file() else text.encode())
-    file, inputs = (
-        folder.path / "grid.toml",
-        _Inputs(Path(scratch.name, placement.root), copies, caller),
-    )
+    file, inputs = folder.path / "grid.toml", _Inputs(scratch / placement.root, copies, caller)
     return parse_grid(read_text(file), inputs, str(file))
 
 
+def _scratch() -> Path:
+    atexit.register((folder := TemporaryDirectory(prefix="mcengine-")).cleanup)
+    return Path(folder.name)
+
+
 def _copies(folder: Folder) -> dict[str, Path]:
-    """A matrix was listed with the dialect of its file, as in `sigma.csv:(';', ',', 0)`."""
-    return {re.sub(r":\(.*\)$", "", key): path for key, path in folder.copies().items()}
+    # A matrix was listed with the dialect of its file, as in `sigma.csv:(';', ',', 0)`.
+    copies = {re.sub(r":\(.*\)$", "", key): path for key, path in folder.copies().items()}
+    for key in copies:
+        if key.startswith("facts:table:"):
+            # Its first note said that intervals leave out the chance in the table. Now they do not.
+            del (facts := _read(copies, key))["portrait"]["notes"][0]
+            copies[key] = _scratch() / copies[key].name
+            copies[key].write_text(json.dumps(facts), encoding="utf-8")
+    return copies
 
 
 def _sources(copies: Mapping[str, Path]) -> Iterator[tuple[str, str]]:
