@@ -6,15 +6,18 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from mcengine.datasets.dialects import SEPARATORS, Dialect
 from mcengine.datasets.words import text_of
+from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
 from mcengine.messages import nearest, shown
 
@@ -31,8 +34,7 @@ TOO_FEW_NAMES = (
 # A space there keeps DuckDB from skipping an empty line, and from miscounting an empty last cell.
 _EMPTY_END = re.compile(r"\n(?<=[\n,;\t|]\n)")
 _TEXT = pd.ArrowDtype(pa.string())
-_PACKED = (".zip", ".7z", ".bz2", ".xz", ".zst")
-_UNREAD = (*_PACKED, ".numbers", ".rds", ".rda", ".rdata", ".feather", ".json", ".pkl")
+_UNREAD = ".zip .7z .bz2 .xz .zst .numbers .rds .rda .rdata .feather .json .pkl"
 _SET_SEPARATOR = 'set separator to the mark between its values: ",", ";", "\\t", "|" or " "'
 
 
@@ -40,10 +42,23 @@ _SET_SEPARATOR = 'set separator to the mark between its values: ",", ";", "\\t",
 class Sheet:
     frame: pd.DataFrame
     # The format has names, types and gaps of its own. Otherwise all cells are text, the header is
-    # one of the rows, the index numbers the rows, and a null is a cell that its row lacks.
+    # one of the rows, the index numbers the lines, and a null is a cell that its row lacks.
     typed: bool
     # What to try if no table is found in it.
     mend: str = _SET_SEPARATOR
+
+
+def is_blank(rows: pd.DataFrame) -> Array:
+    blank = np.ones(len(rows), bool)
+    for _, column in takewhile(lambda _: blank.any(), rows.items()):
+        blank[blank] = column[blank].fillna("").str.strip().eq("").to_numpy(bool)
+    return blank
+
+
+def _of_text(cells: pd.DataFrame, skip: int, mend: str = _SET_SEPARATOR) -> Sheet:
+    cells.index += skip + 1
+    blank = is_blank(cells)
+    return Sheet(cells[~blank] if blank.any() else cells, typed=False, mend=mend)
 
 
 def _check_bytes(count: int) -> None:
@@ -138,9 +153,8 @@ def _workbook(path: Path, dialect: Dialect) -> Sheet:
         if (name := dialect.sheet or names[0]) not in names:
             raise BadValue(f"has no sheet {shown(name)}: {nearest(name, names)}")
         cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
-    cells.index += 1
     mend = f'name the right one of its sheets, {shown(names)}, with sheet = "…"'
-    return Sheet(cells[dialect.skip :].fillna("").map(text_of).astype(_TEXT), False, mend)
+    return _of_text(cells[dialect.skip :].fillna("").map(text_of).astype(_TEXT), 0, mend)
 
 
 def _parquet(path: Path) -> pd.DataFrame:
@@ -193,14 +207,14 @@ def _sheet(path: Path, dialect: Dialect) -> Sheet:
             return Sheet(read(path)[0], typed=True)
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
             return _workbook(path, dialect)
-        case suffix if suffix in _UNREAD:
+        case suffix if suffix in _UNREAD.split():
             raise BadValue(f"is a {suffix} file; unpack it, or save it as CSV or as Parquet")
         case _:
             cells = (_aligned if dialect.separator == " " else _delimited)(path, dialect)
-    cells.index += dialect.skip + 1
+    sheet = _of_text(cells, dialect.skip)
     if dialect.quote == "auto":
-        _check_quotes(cells, SEPARATORS if dialect.separator == " " else SEPARATORS[:-1])
-    return Sheet(cells, typed=False)
+        _check_quotes(sheet.frame, SEPARATORS if dialect.separator == " " else SEPARATORS[:-1])
+    return sheet
 
 
 def _check_quotes(cells: pd.DataFrame, separators: tuple[str, ...]) -> None:

@@ -1,12 +1,11 @@
 """Naming the columns of a sheet whose cells are all text. The header is the row with the target."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from mcengine.datasets.files import TOO_FEW_NAMES, Sheet
+from mcengine.datasets.files import TOO_FEW_NAMES, Sheet, is_blank
 from mcengine.datasets.words import may_be_gap, numbers_in, text_of
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
@@ -38,8 +37,8 @@ def _is_number(texts: list[str]) -> Array:
     return np.asarray(~np.isnan(numbers_in([text.replace(",", ".") for text in texts])))
 
 
-def _header_row(cells: pd.DataFrame, target: str, declared: bool, mend: str) -> int:
-    fullest = list[str]()
+def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
+    cells, mend, fullest = sheet.frame, sheet.mend, list[str]()
     for place in range(min(len(cells), _MOST_TITLE_ROWS)):
         (row,) = _texts(cells.iloc[[place]])
         filled = sum(map(bool, row))
@@ -90,13 +89,6 @@ def _check_subheaders(rows: pd.DataFrame, given: int) -> None:
         )
 
 
-def is_blank(rows: pd.DataFrame) -> Array:
-    blank = np.ones(len(rows), bool)
-    for _, column in takewhile(lambda _: blank.any(), rows.items()):
-        blank[blank] = column[blank].fillna("").str.strip().eq("").to_numpy(bool)
-    return blank
-
-
 def _without_notes(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """A note is a text that stands alone in a row above or below the others, such as a source."""
     first, lone = rows.iloc[:, 0], is_blank(rows.iloc[:, 1:])
@@ -136,14 +128,13 @@ def with_names(
     sheet: Sheet, target: str, header: bool | None, subheaders: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows of data under their names, and notices for what stood around them."""
-    blank = is_blank(sheet.frame)
-    cells = sheet.frame[~blank] if blank.any() else sheet.frame
+    cells = sheet.frame
     if header is False:
         if cells.shape[1] < 2:
             raise BadValue(f"has no rows of several columns: {sheet.mend}")
         names, place = [str(k + 1) for k in range(cells.shape[1])], -1
     else:
-        place = _header_row(cells, target, bool(header), sheet.mend)
+        place = _header_row(sheet, target, declared=bool(header))
         (names,) = _texts(cells.iloc[[place]])
     rows, notes = _without_notes(cells.iloc[place + 1 + subheaders :])
     if len(rows) > _MOST_SUBHEADERS and header is not False:

@@ -7,8 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mcengine.datasets.files import Sheet
-from mcengine.datasets.header import is_blank
+from mcengine.datasets.files import Sheet, is_blank
 from mcengine.datasets.words import USUAL_GAPS, numbers_in, text_of
 from mcengine.engine.arrays import Array
 from mcengine.errors import BadValue
@@ -48,18 +47,16 @@ def square_in(sheet: Sheet, decimal: str) -> Array:
 
 
 def _filled(cells: pd.DataFrame, decimal: str) -> tuple[pd.DataFrame, Array]:
-    """Without empty rows and columns, and as numbers too."""
+    """Without empty columns, and as numbers too."""
+    if cells.empty:
+        raise BadValue("is empty")
     numbers = np.empty(cells.shape, order="F")
     for k, (_, column) in enumerate(cells.items()):
         numbers[:, k] = numbers_in(pc.utf8_trim_whitespace(pa.array(column)), decimal)
-    rows, columns = (np.asarray(~np.isnan(numbers).all(axis=axis)) for axis in (1, 0))
-    rows[~rows] = ~is_blank(cells[~rows])
-    columns[~columns] = [not is_blank(cells[[name]]).all() for name in cells.columns[~columns]]
-    if not rows.any():
-        raise BadValue("is empty")
-    if rows.all() and columns.all():
-        return cells, numbers
-    return cells.loc[rows, columns], numbers[np.ix_(rows, columns)]
+    wordy = np.flatnonzero(np.isnan(numbers).all(axis=0))
+    if empty := [k for k in wordy.tolist() if is_blank(cells.iloc[:, [k]]).all()]:
+        return cells.drop(columns=cells.columns[empty]), np.delete(numbers, empty, axis=1)
+    return cells, numbers
 
 
 def _margins(cells: pd.DataFrame, numbers: Array) -> tuple[int, int]:

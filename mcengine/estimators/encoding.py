@@ -84,7 +84,7 @@ class Encoding:
         """The table with numbers alone: a category is replaced by its place among the levels."""
         if not isinstance(table, pd.DataFrame):
             return table
-        if not self.levels and all(map(_is_numeric, table.dtypes)):
+        if not self.levels and all(each.kind in "biufc" for each in table.dtypes):
             return table
         columns = {}
         for place, (_, column) in enumerate(table.items()):
@@ -105,10 +105,6 @@ class Encoding:
             codes = blocks[place]
             blocks[place] = np.where(np.isnan(codes), np.nan, codes == np.arange(1, len(levels)))
         return np.hstack(blocks)
-
-
-def _is_numeric(dtype: Any) -> bool:
-    return dtype.kind in "biufc"
 
 
 def _message(doubts: list[tuple[str, Doubt]]) -> str:
