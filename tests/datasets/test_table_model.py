@@ -162,7 +162,7 @@ def test_every_method_that_needs_no_truth_runs_beside_a_simulated_model():
     assert sorted(sizes) == [[3, 50, 10_000], [3, 100, 10_000], [6, 50, 250], [6, 100, 200]]
 
 
-@pytest.mark.parametrize("mechanism", ["mcar", "mnar"])
+@pytest.mark.parametrize("mechanism", ["mcar", "mar", "mnar"])
 def test_neither_origin_nor_unit_changes_a_risk(table, mechanism):
     rare = np.where(np.arange(ROWS) % 25, np.nan, np.cos(table.key))
     plain = table.assign(key=np.sin(table.key), rare=rare)

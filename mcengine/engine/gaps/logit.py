@@ -90,12 +90,15 @@ class GapsBySum(Gaps):
 
     ignorable = True
 
-    def __init__(self, d: int, total: Statistics, strength: float, eta: float) -> None:
+    def __init__(
+        self, d: int, total: Statistics, strength: float, eta: float, units: Array | float = 1.0
+    ) -> None:
         self.d, self.always = d, always_seen(d)
+        self._units = np.broadcast_to(units, d)[: self.always]
         self.link = total.calibrate(strength, eta * d / (d - self.always))
 
     def observe(self, rng: np.random.Generator, x: Array, positive: Array) -> Array:
-        total = x[:, : self.always].sum(axis=1, keepdims=True)
+        total = (x[:, : self.always] / self._units).sum(axis=1, keepdims=True)
         observed = rng.random(x.shape) >= self.link(total)
         observed[:, : self.always] = True
         return observed

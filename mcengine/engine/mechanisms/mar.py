@@ -23,8 +23,9 @@ class MAR(Mechanism):
     ignorable = True
 
     def gaps(self, cell: Cell, population: Population) -> Gaps:
-        total = population.statistics(1.0 * (np.arange(cell.d) < always_seen(cell.d))[None])
-        return GapsBySum(cell.d, total, cell.get("strength"), cell.get("eta"))
+        weights = (np.arange(cell.d) < always_seen(cell.d)) / population.units
+        total = population.statistics(weights[None])
+        return GapsBySum(cell.d, total, cell.get("strength"), cell.get("eta"), population.units)
 
     def impossible(self, axis: AxisOf) -> Iterator[tuple[Array, str]]:
         d, eta = axis("d"), axis("eta")

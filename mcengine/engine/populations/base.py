@@ -42,6 +42,8 @@ class Population(ABC):
     own_gaps: bool = False
     # How many rows to draw at once, if a draw has a fixed cost.
     batch_rows: int = 1
+    # What each coordinate is divided by before `mar` adds them up.
+    units: Array | float = 1.0
     # What users' code returned, if the population stands for that.
     original: object = None
 

@@ -33,6 +33,12 @@ class TableRows(FinitePopulation):
             counts = counts + np.isfinite(self.values[part]).sum(axis=0)
         return ratio(sums, counts)
 
+    @cached_property
+    def _spreads(self) -> Array:
+        """It is infinite for a constant column, which then counts for nothing in a sum."""
+        seen = (column[~np.isnan(column)] for column in self.values.T)
+        return np.array([each.std() if each.size and np.ptp(each) else np.inf for each in seen])
+
     def _filled(self, values: Array) -> Array:
         """A mechanism expects complete rows, so it finds the column's mean in a gap."""
         gaps = np.isnan(values)
@@ -44,7 +50,9 @@ class TableRows(FinitePopulation):
 
     @property
     def columns(self) -> Population:
-        return Sampler(self.values.shape[1], self._draw_columns, None)
+        columns = Sampler(self.values.shape[1], self._draw_columns, None)
+        columns.units = self._spreads
+        return columns
 
     def _features(self, values: Array) -> Array:
         if not self._indicators.size:
