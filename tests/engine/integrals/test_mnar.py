@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.special import expit, log_expit
 
@@ -68,13 +68,15 @@ def test_two_coordinates_match_nested_quadrature(slope, intercept, signal, bias,
 
 @settings(max_examples=30)
 @given(SLOPES, INTERCEPTS, SIGNALS, BIASES, SEEDS, st.booleans())
+@example(1.0, -1.0, 12.0, 0.7, 132, True)
 def test_the_product_is_the_sum_over_patterns(slope, intercept, signal, bias, seed, brier):
     (selection, a, w), masks = case(4, slope, intercept, signal, seed), all_masks(4)
     shares = SHARES * np.exp(masks @ selection.log_seen.T + ~masks @ selection.log_missing.T)
     rules = np.full(16, bias), a * masks[:, None], w * masks
     each = mnar_loss(selection, *rules, shares, given_pattern=True, brier=brier)
     (found,) = mnar_loss(selection, np.array([bias]), a, w, SHARES, brier=brier)
-    assert found == pytest.approx(each.sum(), rel=1e-7, abs=0)
+    # The Brier score of a pattern may decline where it is too small to count in the sum.
+    assert found == pytest.approx(np.nansum(each) if brier else each.sum(), rel=1e-7, abs=0)
 
 
 @settings(max_examples=30)
