@@ -105,3 +105,9 @@ def test_a_factor_covariance_never_becomes_a_matrix(mechanism, monkeypatch):
     tracemalloc.stop()
     assert 0 < row["risk"] < 1
     assert peak < 8 * d**2 / 2
+
+
+def test_unequal_variances_are_not_taken_for_a_growing_chain():
+    matrix = np.eye(200)
+    matrix[:2, :2] = [[0.01, 0.9], [0.9, 100]]
+    assert Dense(matrix).chain_correlation is None

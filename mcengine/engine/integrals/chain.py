@@ -20,6 +20,8 @@ _TOLERANCE = 1e-4
 # Beyond these counts of exponentials and of products, for one node, a cell takes too long.
 _MOST_EXPONENTIALS = 1e6
 _MOST_PRODUCTS = 6e7
+# The contour would overflow below this squared signal, at which gaps add about 1e-100 at most.
+_FAINTEST = 1e-200
 
 
 def _lags(d: int, phi: float, eta: float) -> int:
@@ -68,7 +70,7 @@ def _too_dear(signal: Array, lags: int) -> bool:
 def chain_approximation_error(signal: Array, phi: float, eta: float, prior: float) -> float:
     """E R(D) − R(complete) for 0 < η < 1, or NaN where it is not certain or would take too long."""
     carried = signal[signal != 0]
-    if not carried.size:
+    if carried @ carried < _FAINTEST:
         return 0.0
     if _too_dear(signal, _lags(len(signal), phi, eta)):
         return np.nan

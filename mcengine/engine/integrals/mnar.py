@@ -28,6 +28,8 @@ from mcengine.engine.integrals.selection import (
 from mcengine.engine.integrals.transform import some_seen
 
 _DEAD = -32.0
+# The squares of smaller weights lose their digits, so such a rule is declined.
+_FAINTEST = 1e-140
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,8 @@ def mnar_loss(
     counts = real.sum(axis=1)
     # Rules with similar numbers of terms go together, so that little is padding.
     order = np.argsort(counts, kind="stable")[np.count_nonzero(empty) :]
+    faint = np.abs(w).max(axis=1)[order] < _FAINTEST
+    loss[order[faint]], order = np.nan, order[~faint]
     for part in slices(len(order), counts.max(initial=1), 1 << 11):
         rows = order[part]
         kept = np.argsort(~real[rows], axis=1, kind="stable")[:, : counts[rows].max()]

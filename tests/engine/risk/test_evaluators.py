@@ -143,3 +143,19 @@ def test_a_table_without_any_pattern_has_the_risk_of_a_guess(shape, mechanism):
     keys = shape | {"d": 14, "n": 1, "eta": 0.3, "prior": 0.5, "mechanism": mechanism}
     row = rows_of(SplitLDA(), **keys).iloc[0]
     assert (row.risk, row.fallback_share) == pytest.approx((0.5, 1))
+
+
+@pytest.mark.parametrize("snr", [1e-140, 1e-160, 1e-200])
+@pytest.mark.parametrize("prior", [0.5, 0.3])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"covariance": "ar1", "correlation": 0.5},
+        {"covariance": "equicorrelated", "correlation": 0.5},
+        {"mechanism": "mnar"},
+    ],
+)
+def test_a_signal_whose_square_underflows_leaves_bayes_to_guess(keys, prior, snr):
+    for method in (Bayes(), LDA()):
+        row = rows_of(method, d=13, n=20, eta=0.3, snr=snr, prior=prior, n_test=50, **keys).iloc[0]
+        assert row.bayes_risk == pytest.approx(prior)
