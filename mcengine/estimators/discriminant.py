@@ -2,10 +2,14 @@
 
 Class k scores δᵀΣ_obs⁻¹(x − c) + log π_k, where δ is its mean minus a reference mean and c is
 their midpoint. The reference is the overall mean or, of two classes, the first.
+
+That rule leaves the gaps out of account. Where they tell the class, LDA on rows with the columns'
+means in their gaps can be better, so by default cross-validation tries that too.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy.special import softmax
@@ -16,7 +20,7 @@ from mcengine.engine.covariances import Covariance, Dense, Diagonal
 from mcengine.engine.fitting.normal_em import fit_normal_classes
 from mcengine.engine.fitting.pooled import pairwise_covariance, pooled_variances
 from mcengine.engine.methods.sparse_lda import SparseLDA
-from mcengine.engine.rules import Discriminant, LinearRule
+from mcengine.engine.rules import Discriminant, FixedWeights, LinearRule
 from mcengine.estimators.base import (
     ProbabilisticClassifier,
     check_width,
@@ -26,12 +30,14 @@ from mcengine.estimators.base import (
 from mcengine.estimators.rows import Rows
 from mcengine.estimators.targets import ClassWeight
 
-_ESTIMATES = ("estimated", "em", "diagonal")
+_ESTIMATES = ("estimated", "em", "diagonal", "imputed")
 # What cross-validation chooses from, the sparsest first.
 _SCALES: tuple[float, ...] = (2.0, 1.0, 0.0)
 _FOLDS = 5
 # With more columns than this, it does not try their correlations.
 _MOST_TRIED = 500
+# A scale and an estimate of the covariance.
+_Candidate = tuple[float, str]
 
 
 @dataclass(frozen=True)
@@ -42,11 +48,16 @@ class _Classes:
     means: Array
     variances: Array
     covariance: Covariance
+    imputed: bool = False
 
     @classmethod
     def of(cls, rows: Rows, estimate: str) -> "_Classes":
         if estimate not in _ESTIMATES:
-            raise ValueError(f"covariance_estimate = {estimate!r} must be one of {_ESTIMATES}")
+            choices = ("auto", *_ESTIMATES)
+            raise ValueError(f"covariance_estimate = {estimate!r} must be one of {choices}")
+        if estimate == "imputed":
+            filled = replace(rows, observed=np.ones_like(rows.observed))
+            return replace(cls.of(filled, "estimated"), imputed=True)
         if estimate != "diagonal":
             check_width(rows)
         rows = replace(rows, weights=rows.weights * rows.to_counts)
@@ -78,57 +89,72 @@ class _Classes:
         return np.where(clear, means, means.mean(axis=0))
 
 
-def _discriminants(means: Array, covariance: Covariance, rows: Rows) -> list[LinearRule]:
+def _discriminants(means: Array, classes: _Classes, rows: Rows) -> list[LinearRule]:
     priors = rows.sizes / rows.sizes.sum()
     if len(priors) == 2:
         reference, biases = means[0], np.log(priors / priors[0])
     else:  # From the first class, so that equal means give a weight of exactly 0.
         reference, biases = means[0] + priors @ (means - means[0]), np.log(priors)
-    return [
-        Discriminant(means[k] - reference, (means[k] + reference) / 2, biases[k], covariance)
-        for k in rows.scored_classes
-    ]
+
+    def rule(k: int) -> LinearRule:
+        delta, centre = means[k] - reference, (means[k] + reference) / 2
+        if not classes.imputed:
+            return Discriminant(delta, centre, biases[k], classes.covariance)
+        # The columns are centred, so a gap stands for the value 0.
+        weights = classes.covariance.solve_complete(delta)
+        return FixedWeights(weights, 0 * centre, biases[k] - weights @ centre)
+
+    return list(map(rule, rows.scored_classes))
 
 
 def _losses(rules: list[LinearRule], rows: Rows) -> Array:
-    """The weight of the misclassified rows, and the weighted sum of the Brier scores."""
+    """(2, n): whether each row is misclassified, and its Brier score."""
     scores = [rule.predict(rows.x, rows.observed)[0] for rule in rules]
     shares = softmax(np.column_stack([np.zeros(len(rows.x))] * (len(rules) == 1) + scores), axis=1)
     wrong = shares.argmax(axis=1) != rows.codes
     shares[np.arange(len(shares)), rows.codes] -= 1
-    return np.asarray(np.array([wrong, (shares**2).sum(axis=1)]) @ rows.weights)
+    return np.array([wrong, (shares**2).sum(axis=1)])
 
 
-def _chosen(
-    rows: Rows, scales: Sequence[float], estimates: Sequence[str], target: str
-) -> tuple[float, str]:
-    """The pair with the best cross-validated Brier score, of those that err no more than the last.
-
-    The Brier score is the less noisy of the two, but alone it would drop weak columns that help.
-    """
-    folds = rows.folds(_FOLDS)
-    losses = {(scale, each): np.zeros(2) for scale in scales for each in estimates}
-    for held in (folds == k for k in range(_FOLDS) if len(losses) > 1):
+def _held_out_losses(rows: Rows, tried: list[_Candidate], target: str) -> dict[_Candidate, Array]:
+    folds, losses = rows.folds(_FOLDS), {each: np.zeros((2, len(rows.x))) for each in tried}
+    for held in (folds == k for k in range(_FOLDS) if len(tried) > 1):
         training = rows.take(~held)
         if not held.any() or len(np.unique(training.codes)) < len(rows.sizes):
             continue
-        for estimate in estimates:
-            classes = _Classes.of(training, estimate)
-            for scale in scales:
-                means = classes.clear_means(scale, target)
-                rules = _discriminants(means, classes.covariance, training)
-                losses[scale, estimate] += _losses(rules, rows.take(held)) / rows.weights.sum()
+        fits = {estimate: _Classes.of(training, estimate) for estimate in {x[1] for x in tried}}
+        for scale, estimate in tried:
+            classes = fits[estimate]
+            rules = _discriminants(classes.clear_means(scale, target), classes, training)
+            losses[scale, estimate][:, held] = _losses(rules, rows.take(held))
+    return losses
+
+
+def _chosen(
+    rows: Rows, scales: Sequence[float], estimates: Sequence[str], target: str, may_impute: bool
+) -> _Candidate:
+    """The pair with the best cross-validated Brier score, of those that err no more than the last.
+
+    The Brier score is the less noisy of the two, but alone it would drop weak columns that help.
+    Imputing takes that pair's place only if it errs less by two standard errors.
+    """
+    tried, imputing = list(product(scales, estimates)), (scales[-1], "imputed")
+    may_impute &= rows.x.shape[1] <= _MOST_TRIED and not rows.observed.all()
+    losses = _held_out_losses(rows, tried + [imputing] * may_impute, target)
     # Rounded, so that a tie goes to the sparser rule.
-    losses = {pair: loss.round(9) for pair, loss in losses.items()}
-    most_errors = losses[scales[-1], estimates[-1]][0]
-    return min(losses, key=lambda pair: (losses[pair][0] > most_errors, losses[pair][1]))
+    means = {each: np.average(losses[each], 1, rows.weights).round(9) for each in tried}
+    best = min(tried, key=lambda each: (means[each][0] > means[tried[-1]][0], means[each][1]))
+    if not may_impute:
+        return best
+    gains, counts = (losses[best] - losses[imputing])[0], rows.weights * rows.to_counts
+    return imputing if counts @ gains > 2 * np.sqrt(counts @ gains**2) + 1e-9 else best
 
 
 class _DiscriminantClassifier(ProbabilisticClassifier):
-    def _rules_for(self, means: Array, covariance: Covariance, rows: Rows) -> list[LinearRule]:
+    def _rules_for(self, means: Array, classes: _Classes, rows: Rows) -> list[LinearRule]:
         self.priors_ = rows.sizes / rows.sizes.sum()
-        self.means_, self._covariance = self._scaling.original(means), covariance
-        return _discriminants(means, covariance, rows)
+        self.means_, self._covariance = self._scaling.original(means), classes.covariance
+        return _discriminants(means, classes, rows)
 
     @property
     def covariance_(self) -> Array:
@@ -148,11 +174,13 @@ class PatternLDA(_DiscriminantClassifier):
 
     Parameters
     ----------
-    covariance_estimate : {"estimated", "em", "diagonal"}, default "estimated"
+    covariance_estimate : {"auto", "estimated", "em", "diagonal", "imputed"}, default "auto"
         "estimated" takes each covariance from the rows that show both columns, and shrinks those
         that are too noisy. "em" finds the means and the covariance by maximum likelihood, which
         is slower and also right where gaps depend on observed values. "diagonal" takes the columns
         to be uncorrelated within a class, and is the only one for more than 5,000 columns.
+        "imputed" is plain LDA with each column's mean in its gaps. "auto" is "estimated", unless
+        "imputed" makes clearly fewer errors in cross-validation, which it tries up to 500 columns.
     class_weight : dict, "balanced" or None, default None
         A factor on the weights of each class's rows. "balanced" makes the classes count equally.
 
@@ -161,6 +189,7 @@ class PatternLDA(_DiscriminantClassifier):
     classes_ : the labels, sorted.
     coef_, intercept_ : the rule for a row without gaps, in the units of X.
     priors_, means_, covariance_ : the classes' shares, their means and their common covariance.
+    covariance_estimate_ : the estimate that was used.
     encoded_names_ : the name of each column of `coef_`, such as "age" or "town=Lyon".
 
     Examples
@@ -175,13 +204,16 @@ class PatternLDA(_DiscriminantClassifier):
     """
 
     def __init__(
-        self, covariance_estimate: str = "estimated", *, class_weight: ClassWeight = None
+        self, covariance_estimate: str = "auto", *, class_weight: ClassWeight = None
     ) -> None:
         self.covariance_estimate, self.class_weight = covariance_estimate, class_weight
 
     def _fit_rules(self, rows: Rows) -> Sequence[LinearRule]:
-        classes = _Classes.of(rows, self.covariance_estimate)
-        return self._rules_for(classes.means, classes.covariance, rows)
+        self.covariance_estimate_ = self.covariance_estimate
+        if self.covariance_estimate == "auto":
+            self.covariance_estimate_ = _chosen(rows, [0.0], ["estimated"], "means", True)[1]
+        classes = _Classes.of(rows, self.covariance_estimate_)
+        return self._rules_for(classes.means, classes, rows)
 
 
 class SparsePatternLDA(_DiscriminantClassifier):
@@ -198,9 +230,8 @@ class SparsePatternLDA(_DiscriminantClassifier):
     target : {"difference", "means"}, default "difference"
         "difference" keeps a column in which some two classes differ clearly. "means" keeps each
         class mean that differs clearly from the overall one.
-    covariance_estimate : {"auto", "diagonal", "estimated", "em"}, default "auto"
-        As in `PatternLDA`. "auto" chooses between "diagonal" and "estimated", and takes "diagonal"
-        for more than 500 columns.
+    covariance_estimate : {"auto", "diagonal", "estimated", "em", "imputed"}, default "auto"
+        As in `PatternLDA`. "auto" also tries "diagonal", and takes that for more than 500 columns.
     class_weight : dict, "balanced" or None, default None
         As in `PatternLDA`.
 
@@ -235,14 +266,14 @@ class SparsePatternLDA(_DiscriminantClassifier):
         scales, estimates = _SCALES, [self.covariance_estimate]
         if self.scale != "auto":
             scales = (configured(SparseLDA, scale=self.scale).scale,)
-        if self.covariance_estimate == "auto":
+        if automatic := self.covariance_estimate == "auto":
             estimates = (
                 ["diagonal", "estimated"] if rows.x.shape[1] <= _MOST_TRIED else ["diagonal"]
             )
         target = configured(SparseLDA, target=self.target).target
-        self.scale_, self.covariance_estimate_ = _chosen(rows, scales, estimates, target)
+        self.scale_, self.covariance_estimate_ = _chosen(rows, scales, estimates, target, automatic)
         classes = _Classes.of(rows, self.covariance_estimate_)
         means = classes.clear_means(self.scale_, target)
         self.support_ = self._scaling.useful.copy()
         self.support_[self._scaling.useful] = np.ptp(means, axis=0) > 0
-        return self._rules_for(means, classes.covariance, rows)
+        return self._rules_for(means, classes, rows)

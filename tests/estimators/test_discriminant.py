@@ -147,3 +147,16 @@ def test_any_small_table_gives_probabilities(seed):
     x[rng.random((n, d)) < rng.random(d) ** 2] = np.nan
     fitted = PatternLDA().fit(x, np.arange(n) % 3, sample_weight=rng.lognormal(0, seed % 3, n))
     np.testing.assert_allclose(fitted.predict_proba(rng.normal(size=(5, d))).sum(axis=1), 1)
+
+
+@pytest.mark.parametrize("kind", [PatternLDA, SparsePatternLDA])
+def test_it_imputes_only_where_the_gaps_tell_the_class(kind):
+    """A column copies another, except in class 1, where it is mostly missing."""
+    rng, y = np.random.default_rng(0), np.arange(600) % 2
+    x = rng.exponential(size=(600, 1)) + [0, 0.1] * rng.standard_normal((600, 2)) + y[:, None]
+    x[(y == 1) & (rng.random(600) < 0.9), 1] = np.nan
+    filled = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
+    ours, theirs = kind().fit(x, y), LinearDiscriminantAnalysis().fit(filled, y)
+    assert ours.covariance_estimate_ == "imputed"
+    np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(filled))
+    assert kind().fit(*sample(600, 5)).covariance_estimate_ != "imputed"
