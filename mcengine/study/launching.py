@@ -64,6 +64,8 @@ class Launch:
         self._rounds += 1
         if self._rounds == 1:
             console.status(f"Computing {rows}{stored} on {executor.description}.")
+            if any(each.by_fold for each in backlog.experiments):
+                console.status("Some of them, in folds/, serve the intervals of a real table.")
         with Writer(self._folder) as writer:
 
             def deliver(outcome: Outcome, settled: int) -> None:

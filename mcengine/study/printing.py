@@ -93,7 +93,8 @@ def print_answers(analysis: Analysis) -> None:
 def print_locations(analysis: Analysis, page: Path | None) -> None:
     if page:
         _say(f"Report: {short_path(page)}")
-    for table in dict.fromkeys(job.table for e in analysis.record.experiments for job in e.jobs):
+    jobs = (job for each in analysis.record.experiments for job in each.jobs if not job.by_fold)
+    for table in dict.fromkeys(job.table for job in jobs):
         path = short_path(analysis.folder.path / table)
         print(f"Rows:   pandas.read_parquet({path.as_posix()!r})")
 

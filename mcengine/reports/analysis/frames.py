@@ -12,10 +12,8 @@ import pyarrow.parquet as pq
 
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import KEYS, cell_name
-from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.findings import Finding
-from mcengine.reports.analysis.intervals import Gap
 from mcengine.reports.analysis.option_columns import OptionColumns
 from mcengine.reports.analysis.standings import contests
 from mcengine.reports.analysis.summary import Difference, Summary
@@ -170,10 +168,6 @@ def claim_pieces(check: Check) -> Iterator[pa.Table]:
             "reason": reasons.take(check.reason[rows]),
         }
         yield _table(CLAIMS, _cell_columns(experiment, rows) | own)
-
-
-def difference_interval(gap: Gap, quantity: Quantity) -> tuple[Array, Array]:
-    return gap.interval(quantity.limits_of_gap)
 
 
 def difference_table(

@@ -116,9 +116,10 @@ def methods_paragraph(summaries: Sequence[Summary], runs: Sequence[Run]) -> str:
             f"interval was within {goals} of its mean."
         )
     sentences.append(
-        "Intervals are 95% Monte Carlo intervals with Hall’s correction for skewness. A claim is "
-        "judged by the exact mean where a formula gives it. Elsewhere it is called violated only "
-        "at a family-wise error rate of 5% over all checks (Bonferroni)."
+        "Intervals are Student’s 95% intervals, extended towards the long tail by Hall’s "
+        "correction for skewness. A claim is judged by the exact mean where a formula gives it. "
+        "Elsewhere it is called violated only at a family-wise error rate of 5% over all checks "
+        "(Bonferroni)."
     )
     if any(product.model.extent for each in experiments for product in each.products):
         sentences.append("On a real table, intervals include the chance in which rows it holds.")

@@ -12,9 +12,8 @@ from mcengine.engine.models.base import ModelSummary
 from mcengine.grid.experiment import MOST_EXACT_MEANS
 from mcengine.messages import plural
 from mcengine.reports.analysis import rates
-from mcengine.reports.analysis.frames import difference_interval
 from mcengine.reports.analysis.precision import precision_notices
-from mcengine.reports.analysis.standings import TOLERANCE
+from mcengine.reports.analysis.standings import TOLERANCE, defeat_level
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import (
     HOLDS,
@@ -268,14 +267,15 @@ def _differences(summary: Summary) -> PageTable:
     table = PageTable("Paired differences", columns, whole="study.compare(first, second)")
     experiment, remarks = summary.experiment, []
     names = method_names(experiment)
+    level = defeat_level(sum(not each.optimal for each in experiment.methods))
     for pair, difference in summary.differences.items():
-        estimate = difference.estimate
+        estimate, limits = difference.estimate, experiment.quantities["risk"].limits_of_gap
         first, second = (names[index] for index in pair)
-        low, high = difference_interval(estimate, experiment.quantities["risk"])
+        (low, high), (least, most) = estimate.interval(limits), estimate.interval(limits, level)
         rows = np.flatnonzero(estimate.count)
         heavy = summary.heavy_tail_of(pair, "risk", difference)
         rounding = TOLERANCE * summary.findings["risk"].mean[:, pair[0]]
-        won, lost = (high < -rounding) & ~heavy, (low > rounding) & ~heavy
+        won, lost = (most < -rounding) & ~heavy, (least > rounding) & ~heavy
         wins, losses = int(won.sum()), int(lost.sum())
         remarks.append(
             f"{first} against {second}: lower risk in {wins:,}, higher in {losses:,} and "
@@ -292,7 +292,10 @@ def _differences(summary: Summary) -> PageTable:
                     first if won[row] else second if lost[row] else undecided,
                 ]
             )
-    remarks.append("Each interval stands alone, without a correction for the other pairs.")
+    remarks.append(
+        "Each interval stands alone. The last column is corrected for the number of methods, as "
+        "the ranking is."
+    )
     remarks.append(Oracles.among(experiment, Selection.whole(experiment)).sentence(names))
     table.remark = "\n".join(filter(None, remarks))
     return table

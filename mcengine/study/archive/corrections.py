@@ -102,6 +102,9 @@ _OF_1_2: dict[str, Callable[[Row], bool]] = {
     "on a table no method depends on a column's origin or unit": lambda row: (
         row.has("model", "table") and not row.is_users("method") and row.method != "em_lda"
     ),
+    "on a table the gaps of mar do not depend on a column's unit": lambda row: (
+        row.has("model", "table") and "mar" in (row.mechanism, row.tested("mechanism"))
+    ),
     "an estimated Σ is repaired as the estimators repair it": _estimates_a_matrix,
     "a separated logistic fit counts as not converged": lambda row: row.has(
         "method", "logistic", "em_logistic"
