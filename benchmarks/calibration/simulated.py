@@ -10,7 +10,7 @@ _CELL = {"d": 10, "n": 1000, "eta": 0.3, "separation": 3}
 _SPARSE = {"d": 100, "s": 10}
 # The keys of each case, and its number of studies.
 _LDA: dict[str, tuple[dict[str, Any], int]] = {
-    "d = 50": ({"d": 50}, 1000),
+    "d = 50": ({"d": 50}, 5000),
     "d = 2, which is skewed": ({"d": 2}, 1000),
     "d = 2, 20 repetitions": ({"d": 2, "repetitions": 20}, 2000),
     "5 repetitions": ({"repetitions": 5}, 2000),

@@ -6,12 +6,7 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell_table import CellTable
-from mcengine.engine.claims.base import (
-    SLIDES,
-    Assumptions,
-    Claim,
-    is_built_in,
-)
+from mcengine.engine.claims.base import SLIDES, Assumptions, Claim, is_built_in
 from mcengine.engine.methods.base import Method
 from mcengine.engine.theory import predictions
 

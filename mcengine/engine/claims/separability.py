@@ -4,12 +4,7 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.engine.cell_table import CellTable
-from mcengine.engine.claims.base import (
-    AS_PRINTED,
-    SLIDES,
-    Assumptions,
-    Claim,
-)
+from mcengine.engine.claims.base import AS_PRINTED, SLIDES, Assumptions, Claim
 from mcengine.engine.methods.base import Method
 from mcengine.engine.theory import bounds
 

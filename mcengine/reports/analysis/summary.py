@@ -66,17 +66,12 @@ class Summary:
         quantity = self.experiment.quantities[metric]
         return Finding.of(quantity, nothing, self.experiment, slice(None), self.evaluator)
 
-    @property
-    def expected(self) -> Array:
-        """By (cell, method): the exact mean of the excess risk, or NaN where it is not known."""
-        return self.experiment.expected
-
     def expected_of(self, metric: str) -> Array:
-        """As `expected`, for any metric. That of the risk follows where the Bayes risk is exact."""
+        """By (cell, method): the exact mean of the metric, or NaN where it is not known."""
         if metric == "excess_risk":
-            return self.expected
+            return self.experiment.expected
         if metric == "risk" and (bayes := self.findings.get("bayes_risk")):
-            return np.where(bayes.certain, bayes.mean + self.expected, np.nan)
+            return np.where(bayes.certain, bayes.mean + self.experiment.expected, np.nan)
         return np.broadcast_to(np.nan, self.evaluator.shape)
 
     def compared(self, metric: str | None, *groups: Sequence[int]) -> Iterator[Compared]:

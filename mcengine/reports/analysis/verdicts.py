@@ -94,9 +94,7 @@ def _methods_of(claim: Claim, summary: Summary, metric: str) -> list[int]:
 
 def _open_checks(summary: Summary) -> Iterator[Check]:
     experiment = summary.experiment
-    for claim in experiment.claims:
-        if not _concerned(claim, summary).any():
-            continue
+    for claim in (each for each in experiment.claims if _concerned(each, summary).any()):
         for metric in experiment.quantities_of(claim):
             # A user's claim gets an answer even if no row has its metric.
             if metric in summary.findings or claim.user_code:
@@ -130,7 +128,7 @@ def _settle_without_test(check: Check) -> Check:
         empty = (bound >= finding.quantity.vacuous_from) & ~(mean > bound)
         check.settle(np.isposinf(bound), VACUOUS, "the bound is infinite")
         check.settle(empty, VACUOUS, "the bound is ½ or more")
-    error = _TOLERANCE_OF_EXPECTED * check.summary.expected[:, check.method]
+    error = _TOLERANCE_OF_EXPECTED * check.summary.experiment.expected[:, check.method]
     check.settle(check.refutes((expected - error, expected + error)), VIOLATED, "by the exact mean")
     check.settle(np.isfinite(expected), HOLDS, "by the exact mean")
     has_rows = np.isfinite(check.summary.evaluator[:, check.method])
@@ -197,11 +195,9 @@ def _whatever_failed(check: Check, ends: tuple[Array, Array]) -> tuple[Array, Ar
 
 
 def verdict_counts(checks: Sequence[Check]) -> dict[str, list[int]]:
-    """For each claim that was checked, its cells by verdict."""
+    """For each claim that was checked, its cells by verdict. The user's own claims come first."""
     counts: dict[str, Any] = {}
-    for check in checks:
+    for check in sorted(checks, key=lambda each: not each.claim.user_code):
         found = np.bincount(check.verdict[check.concerned], minlength=NO_VERDICT + 1)
         counts[check.claim.name] = counts.get(check.claim.name, 0) + found
-    # The user's own claims come first.
-    ordered = sorted((check.claim for check in checks), key=lambda claim: not claim.user_code)
-    return {claim.name: counts[claim.name].tolist() for claim in ordered if claim.name in counts}
+    return {name: found.tolist() for name, found in counts.items()}

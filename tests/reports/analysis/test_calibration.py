@@ -12,7 +12,7 @@ from benchmarks.calibration.measuring import Figure
 @pytest.mark.parametrize(
     ("part", "effort", "count"),
     [
-        ("simulated", 0.1, 2),
+        ("simulated", 0.04, 2),
         ("odd_values", 0.03, 6),
         ("failures", 0.04, 4),
         ("tables", 0.1, 8),
