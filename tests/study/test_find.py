@@ -70,6 +70,16 @@ def test_noisy_answers_hold_the_truth_and_meet_the_tolerance(tmp_path):
     assert answers.value.nunique() > 10
 
 
+def test_a_bent_curve_gets_no_narrower_interval_than_its_repetitions_allow(tmp_path):
+    find = SMALLEST | {"target": 0.27, "tolerance": 0.15, "metric": "height"}
+    keys = {"methods": {"name": "curve", "shape": "levelling"}, "metrics": "height", "find": find}
+    study = run_here(KNOWN | keys | {"sigma": [1, 2, 3, 4]}, tmp_path)
+    # At the answer, n = 143, the noise is 0.054, and the curve falls by 0.07 per unit of log n.
+    near = study.rows().query("70 < n < 290").groupby("sigma").size().to_numpy()
+    answers, least = study.answers(), 1.96 * 0.054 / 0.07 / np.sqrt(near)
+    assert (np.log(answers.high / answers.low) / 2 > 0.7 * least).all()
+
+
 def test_assurance_asks_for_a_quantile_and_not_the_mean(tmp_path):
     found = on_curve(
         "falling", SMALLEST | {"target": 0.1, "assurance": 0.9, "tolerance": 0.1}, tmp_path

@@ -24,6 +24,8 @@ _TO_CONCLUDE = 32
 # Cells that take longer for a repetition are scanned only as far as they are needed.
 _CHEAP_SECONDS = 0.05
 _MOST_STEPS = 30
+# The farthest that the cells beside an answer may lie from it, in half-widths of its interval.
+_MOST_REACH = 8
 
 
 @dataclass(frozen=True)
@@ -183,9 +185,9 @@ def _refine(curve: Curve, result: _Result, reach: float) -> Search[_Result]:
     """`reach` is the distance from the best guess to the two cells that give the slope."""
     guess, count = curve.place_of(result.value), _TO_CONCLUDE
     for _ in range(_MOST_STEPS):
-        if curve.span.kind.whole:
-            value = curve.value_at(guess)
-            reach = max(reach, abs(curve.place_of(value + 1) - curve.place_of(value)))
+        value = curve.value_at(guess)
+        step = abs(curve.place_of(value + 1) - guess) if curve.span.kind.whole else 0.0
+        reach = max(reach, step)
         probes, sides = curve.probes_at([guess]), curve.probes_at([guess - reach, guess + reach])
         yield from curve.measure(dict.fromkeys(sides, count // 3) | dict.fromkeys(probes, count))
         used = list(filter(None, map(curve.reading, dict.fromkeys([*probes, *sides]))))
@@ -205,11 +207,15 @@ def _refine(curve: Curve, result: _Result, reach: float) -> Search[_Result]:
             fitted = _Result(
                 "found", curve.first_from(root), (curve.first_from(low), curve.first_from(high))
             )
-            wider = _width(curve, fitted) ** 2
-            if on_target and (wider <= 1 or not curve.can_sharpen(centre)):
+            wider, half = _width(curve, fitted) ** 2, (high - low) / 2
+            # Fitted far beyond its interval, it would misjudge the slope of a bent curve.
+            if (
+                on_target
+                and reach <= max(_MOST_REACH * half, step)
+                and (wider <= 1 or not curve.can_sharpen(centre))
+            ):
                 result = fitted
                 break
-            half = (high - low) / 2
             reach = min(
                 reach,
                 max(2 * half, 4 * half / math.sqrt(max(wider, 1)), 0 if on_target else reach / 4),
