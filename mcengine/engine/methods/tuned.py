@@ -10,7 +10,7 @@ least loss is fitted on all training rows, and its rule is returned as it is.
 import copy
 import itertools
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -21,12 +21,11 @@ from mcengine.engine.arrays import Array
 from mcengine.engine.cell import Cell, digest
 from mcengine.engine.component import Option, option_text
 from mcengine.engine.methods.base import Effort, Method, Needs
-from mcengine.engine.populations.base import Sample
 from mcengine.engine.problem import Setting
 from mcengine.engine.risk.evaluators import evaluate
 from mcengine.engine.risk.fit import Fit
 from mcengine.engine.rules import Rule
-from mcengine.engine.training import DrawnRows, Training, draw_training
+from mcengine.engine.training import DrawnRows, HeldRows, Training, draw_training
 
 FOLDS = 5
 TUNE_BY = Option("cv", choices=("cv", "oracle"))
@@ -208,19 +207,6 @@ def _some_repetitions(training: DrawnRows, indices: list[int]) -> DrawnRows:
     return draw_training(training.problem, repetitions, [training.settings[i] for i in indices])
 
 
-class _Fold(DrawnRows):
-    """Some of the rows of each training set. A method that asks for n is told their number."""
-
-    def __init__(self, whole: DrawnRows, rows: Sequence[Sample]) -> None:
-        problem = copy.copy(whole.problem)
-        problem.cell = replace(problem.cell, n=len(rows[0].x))
-        super().__init__(problem, whole.repetitions, whole.settings)
-        self.rows = rows
-
-    def _chunks(self, index: int) -> Iterable[Sample]:
-        return [self.rows[index]]
-
-
 def folds_of(positive: Array) -> Array:
     """The fold of each row. The rows of each class are dealt out in turn."""
     folds = np.empty(len(positive), int)
@@ -235,7 +221,11 @@ def _held_out_errors(candidates: Sequence[Method], training: DrawnRows) -> Array
     size = len(training.rows[0].x)
     # Fewer than five rows are left out one by one, and a single row decides nothing.
     for number in range(min(FOLDS, size) if size > 1 else 0):
-        fold = _Fold(training, [rows.take(folds != number) for rows, folds in dealt])
+        kept = [rows.take(folds != number) for rows, folds in dealt]
+        # A method that asks for n is told the number of rows that it is handed.
+        problem = copy.copy(training.problem)
+        problem.cell = replace(problem.cell, n=len(kept[0].x))
+        fold = HeldRows(problem, training, kept)
         held_out = [rows.take(folds == number) for rows, folds in dealt]
         for own, candidate in zip(errors, candidates, strict=True):
             for index, fit in enumerate(_fits(candidate, fold, training.settings)):
