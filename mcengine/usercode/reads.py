@@ -23,6 +23,7 @@ from mcengine.usercode.code_hash import IMPORTS, canonical_module
 
 # A larger file counts by its size and date, which spares each worker from reading it twice.
 _MOST_HASHED_BYTES = 10**8
+_OPENING = {"open", "sqlite3.connect"}
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _PACKAGE = Path(__file__).parents[1]
 _LIBRARY_FOLDERS = (_PACKAGE, Path(sysconfig.get_path("stdlib")), Path(os.__file__).parent)
@@ -53,6 +54,8 @@ class _Watch:
     reads: dict[str, dict[tuple[str, str], str]] = field(default_factory=dict)
     stamps: dict[str, _Stamp] = field(default_factory=dict)
     written: set[str] = field(default_factory=set)
+    # The stored names of the functions whose texts have been searched for names of files.
+    searched: set[str] = field(default_factory=set)
     # The folders of our own temporary copies, which count by their content already.
     copies: tuple[str, ...] = ()
     generation: int = 0
@@ -91,6 +94,14 @@ def watched(digest: str, is_main: Callable[[str], bool]) -> Iterator[None]:
         _WATCH.running = outer
 
 
+def note_named(digest: str, name: str, stored_name: str, find: Callable[[], list[str]]) -> None:
+    """Counts the files that `find` gives as opened by this name. It is asked only once."""
+    if stored_name not in _WATCH.searched:
+        _WATCH.searched.add(stored_name)
+        for path in find():
+            _note_read(digest, name, path)
+
+
 def reads_of(digest: str, unreached: Collection[str] = ()) -> set[tuple[str, str]]:
     """The paths and digests of all that a function of this code may depend on.
 
@@ -122,7 +133,7 @@ def generation() -> int:
 
 
 def start_generation() -> None:
-    _WATCH.reads, _WATCH.stamps, _WATCH.written = {}, {}, set()
+    _WATCH.reads, _WATCH.stamps, _WATCH.written, _WATCH.searched = {}, {}, set(), set()
     _WATCH.generation += 1
 
 
@@ -151,9 +162,10 @@ def _digest(path: str, stamp: _Stamp) -> str:
 def _install_hook() -> None:
     def hook(event: str, arguments: tuple[str | bytes | int, str, int]) -> None:
         # Any thread may get here, so the running code is looked up only once.
-        if event == "open" and (call := _WATCH.running) and not isinstance(arguments[0], int):
+        if event in _OPENING and (call := _WATCH.running) and not isinstance(arguments[0], int):
             with suppress(OSError, ValueError):
-                _note(call, os.fsdecode(arguments[0]), arguments[2], sys._getframe().f_back)
+                flags = arguments[2] if event == "open" else os.O_RDONLY
+                _note(call, os.fsdecode(arguments[0]), flags, sys._getframe().f_back)
 
     sys.addaudithook(hook)
 
@@ -171,9 +183,13 @@ def _note(call: _Call, path: str, flags: int, frame: FrameType | None) -> None:
     if flags & _WRITING:  # a log or a cache, which is the code's result and not its input
         _WATCH.written.add(whole)
         _WATCH.stamps.pop(whole, None)
-        return
-    key = IMPORTS if opener and path.endswith(".py") else opener, path
-    if key not in (reads := _WATCH.reads.setdefault(call.code, {})) and whole not in _WATCH.written:
+    else:
+        _note_read(call.code, IMPORTS if opener and path.endswith(".py") else opener, path)
+
+
+def _note_read(digest: str, opener: str, path: str) -> None:
+    key, whole = (opener, path), os.path.abspath(path)
+    if key not in (reads := _WATCH.reads.setdefault(digest, {})) and whole not in _WATCH.written:
         stamp = _WATCH.stamps.setdefault(whole, _stamp(whole))
         # The digest of a missing file is empty, so that its coming counts as a change.
         if stamp is None or os.path.isfile(whole):

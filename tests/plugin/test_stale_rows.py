@@ -1,10 +1,13 @@
 """No row may come from other code or other inputs than those that it is stored under."""
 
 import importlib
+import sqlite3
 import sys
+from contextlib import closing
 from textwrap import dedent
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from mcengine.engine.block import compute
@@ -260,3 +263,35 @@ def test_a_metric_that_fits_the_rule_again_changes_no_other_metric(tmp_path):
         for out, metrics in (("alone", ["auc"]), ("after", ["refitted", "auc"]))
     )
     assert alone == after
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "pd.read_parquet(f'{FOLDER}/bias_{n}.parquet').bias[0]",
+        "sqlite3.connect(f'{FOLDER}/bias_{n}').execute('select * from t').fetchone()[0]",
+    ],
+)
+def test_a_file_that_a_compiled_library_opens_for_one_cell_counts(tmp_path, read):
+    def write(n, bias):
+        table = pd.DataFrame({"bias": [bias]})
+        table.to_parquet(tmp_path / f"bias_{n}.parquet")
+        with closing(sqlite3.connect(tmp_path / f"bias_{n}")) as database:
+            table.to_sql("t", database, index=False, if_exists="replace")
+
+    source = f"""
+    import sqlite3
+    import pandas as pd
+    FOLDER = {str(tmp_path)!r}
+
+    @plugin.method
+    def biased(means, n):
+        return plugin.LinearRule(means[1] - means[0], bias={read})
+    """
+    risks = []
+    write(20, 0.0)
+    for bias in (0.0, 1e6):
+        write(40, bias)
+        study = run_plugin(tmp_path, source, methods="biased", n=[20, 40])
+        risks.append(study.rows().query("n == 40").risk.mean())
+    assert risks[0] < 0.4 and risks[1] == pytest.approx(0.5)

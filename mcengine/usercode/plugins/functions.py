@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +19,8 @@ from mcengine.usercode.calls import isolated
 from mcengine.usercode.data_files import DataFile
 from mcengine.usercode.files import Code
 from mcengine.usercode.matrices import matrix_of
-from mcengine.usercode.reads import reads_of
+from mcengine.usercode.named_files import named_files
+from mcengine.usercode.reads import note_named, reads_of
 
 # Given a seed for the global generators, it surrounds a call into users' code.
 Enter = Callable[[int], AbstractContextManager[Any]]
@@ -152,7 +153,10 @@ class UserComponent(Component):
         function = self.function
         try:
             with isolated(function.code, self.stored_name, seed) as module:
-                yield _with_fresh_defaults(getattr(module, function.attribute), function.types)
+                found = getattr(module, function.attribute)
+                named = partial(named_files, [found, self.settings])
+                note_named(function.code.digest, function.attribute, self.stored_name, named)
+                yield _with_fresh_defaults(found, function.types)
         except (Mistake, Raised) as error:
             if getattr(error, "__notes__", None):  # a function that this one called has told it
                 raise

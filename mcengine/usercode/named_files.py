@@ -1,0 +1,65 @@
+"""Files that compiled libraries open by themselves, which Python does not see.
+
+All that can be known of them is the texts that the code holds. A name may be put together from
+pieces, as in f"{folder}/cov_{d}.parquet", so every file counts that the pieces could spell.
+"""
+
+import glob
+import os
+from collections.abc import Iterator
+from pathlib import PurePath
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any
+
+from mcengine.usercode.modules import is_users
+from mcengine.usercode.reads import is_installed
+
+_SUFFIXES = (".parquet", ".pq", ".feather", ".arrow", ".orc", ".h5", ".hdf5", ".nc", ".duckdb")
+_LONGEST_LIST = 1000
+
+
+def named_files(value: Any) -> list[str]:
+    """Those that a function, or any other value, may name."""
+    texts = {text for text in _texts(value, {}) if "\0" not in text}
+    endings = {os.path.basename(text) for text in texts if text.lower().endswith(_SUFFIXES)}
+    folders = {"", *texts, *map(os.path.dirname, texts)}
+    patterns = (
+        os.path.join(glob.escape(os.path.expanduser(folder)), f"*{glob.escape(ending)}")
+        for ending in endings
+        for folder in folders
+    )
+    found = {path for pattern in patterns for path in glob.glob(pattern)}
+    # A Parquet table may be a folder.
+    inside = (os.path.join(top, x) for path in found for top, _, xs in os.walk(path) for x in xs)
+    return sorted(filter(os.path.isfile, [*found, *inside]))
+
+
+def _texts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
+    if isinstance(value, str | PurePath):
+        yield str(value)
+    elif id(value) not in seen:
+        seen[id(value)] = value
+        for each in _inside(value):
+            yield from _texts(each, seen)
+
+
+def _inside(value: Any) -> list[Any]:
+    """What the user's own code can reach from here. Libraries are not entered."""
+    if isinstance(value, CodeType):
+        return list(value.co_consts)
+    if isinstance(value, CellType):
+        return [value.cell_contents] if value != CellType() else []
+    if isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename):
+        used = map(value.__globals__.get, _names(value.__code__))
+        return [value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__, *used]
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        entries = value.values() if isinstance(value, dict) else value
+        return list(entries) if len(value) <= _LONGEST_LIST else []
+    if isinstance(value, type) or (isinstance(value, ModuleType) and is_users(value)):
+        return [each for name, each in vars(value).items() if name != "__builtins__"]
+    return [getattr(value, "__dict__", {}).get("__wrapped__")] if callable(value) else []
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return [*code.co_names, *(name for each in inner for name in _names(each))]
