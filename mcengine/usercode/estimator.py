@@ -111,12 +111,9 @@ class UserEstimator(UserMethod):
         }
 
     @property
-    def params_text(self) -> str:
-        return params_text(self.params)
-
-    @property
     def in_words(self) -> str:
-        return self.reference + (f" with parameters {self.params_text}" if self.params else "")
+        given = f" with parameters {params_text(self.params)}" if self.params else ""
+        return self.reference + given
 
     @contextmanager
     def built(self, seed: int) -> Iterator[Any]:

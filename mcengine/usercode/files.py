@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -115,11 +115,9 @@ class Code:
     def imported(self) -> Iterator[ModuleType]:
         """Its module. The user's modules are importable only inside the block."""
         _end_children_of_other_code(self.digest)
-        imports = _imports_of(reads.current_generation())
-        if self.digest not in imports:
+        if not (own := reads.IMPORTED.get(self.digest)):
             path = [self._unpacked()] if self.sources else []
-            imports[self.digest] = Imports({*self.packages, *self.helpers}, path)
-        own = imports[self.digest]
+            own = reads.IMPORTED[self.digest] = Imports({*self.packages, *self.helpers}, path)
         with own.visible(), reads.watched(self.digest, self.is_main):
             if own.main is None:
                 module = self._import()
@@ -159,12 +157,6 @@ _COPIES: dict[str, TemporaryDirectory[str]] = {}
 # The identity that each (module, attribute) of a library had when this process imported it.
 _VERIFIED: dict[tuple[str, str], str] = {}
 _LAST_ENTERED = [""]
-
-
-@lru_cache(maxsize=1)
-def _imports_of(generation: int) -> dict[str, Imports]:
-    """By the code's digest. Once a file that it read has changed, all code is imported anew."""
-    return {}
 
 
 def _end_children_of_other_code(digest: str) -> None:

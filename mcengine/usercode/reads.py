@@ -17,7 +17,7 @@ from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcengine.usercode.code_hash import IMPORTS, canonical_module
 
@@ -62,6 +62,8 @@ class _Watch:
 
 
 _WATCH = _Watch()
+# What each code has imported in this generation, by its digest.
+IMPORTED: dict[str, Any] = {}
 
 
 def folder_for_copies() -> TemporaryDirectory[str]:
@@ -135,10 +137,7 @@ def generation() -> int:
 def start_generation() -> None:
     _WATCH.reads, _WATCH.stamps, _WATCH.written, _WATCH.searched = {}, {}, set(), set()
     _WATCH.generation += 1
-
-
-def current_generation() -> int:
-    return _WATCH.generation
+    IMPORTED.clear()
 
 
 def _stamp(path: str) -> _Stamp:

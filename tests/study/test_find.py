@@ -38,6 +38,7 @@ def on_curve(shape, find, out, **keys):
 def test_an_exact_mean_gives_the_very_n_and_agrees_with_repetitions(tmp_path):
     found = answer(LDA | {"find": SMALLEST}, tmp_path / "exact")
     assert (found.verdict, found.n, found.high - found.low <= 1) == ("found", found.value, True)
+    assert found.sentence.endswith("(from the exact mean).")
     keys = LDA | {"n": [round(0.9 * found.n), round(1.1 * found.n)], "repetitions": 1000}
     fewer, more = run_here(keys, tmp_path / "grid").rows().groupby("n").excess_risk.mean()
     assert fewer > 0.01 > more

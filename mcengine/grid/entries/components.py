@@ -18,11 +18,11 @@ from mcengine.grid.entries.values import (
     Free,
     Listed,
     Number,
-    Numbers,
     Span,
     blaming,
     listed,
     read_axis,
+    read_numbers,
 )
 from mcengine.grid.inputs import Inputs
 from mcengine.messages import nearest, shown
@@ -166,9 +166,8 @@ def _read_option(option: Option, value: Any, inputs: Inputs) -> Axis:
         # One list is one value, as in the default. A list of lists is an axis.
         value = value if _depth(value) > _depth(option.default) else [value]
     if isinstance(option.default, tuple) and option.limits:
-        return Listed(
-            tuple(dict.fromkeys(map(Numbers(Number(*option.limits)).read, listed(value))))
-        )
+        lists = (read_numbers(Number(*option.limits), each) for each in listed(value))
+        return Listed(tuple(dict.fromkeys(lists)))
     return read_axis(option_kind(option), value)
 
 

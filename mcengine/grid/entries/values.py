@@ -127,17 +127,12 @@ class Free:
         return int(value)
 
 
-@dataclass(frozen=True)
-class Numbers:
+def read_numbers(kind: Number, value: Any) -> tuple[Any, ...]:
     """A list that is one value."""
-
-    each: Number
-
-    def read(self, value: Any) -> Any:
-        if not isinstance(value, list) or not value:
-            raise BadValue("must be a list of numbers")
-        read_axis(self.each, value)  # for its message, which names the entry at fault
-        return tuple(map(self.each.read, value))
+    if not isinstance(value, list) or not value:
+        raise BadValue("must be a list of numbers")
+    read_axis(kind, value)  # for its message, which names the entry at fault
+    return tuple(map(kind.read, value))
 
 
 @dataclass(frozen=True)

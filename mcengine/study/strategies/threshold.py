@@ -251,10 +251,10 @@ def _headline(curve: Curve, result: _Result) -> str:
     who, goal = f"For {curve.prober.subject_in_words()}", curve.goal_in_words
     if not math.isnan(result.value):
         low, high = map(number, sorted(result.ends))
-        return (
-            f"{who}, the {question.kind} {key} at which {goal} is {number(result.value)} "
-            f"(95% interval {low} to {high})."
-        )
+        drawn = result.remark or any(x.se and x.repetitions for x in curve.readings)
+        how = f"95% interval {low} to {high}" if drawn else "from the exact mean"
+        value = number(result.value)
+        return f"{who}, the {question.kind} {key} at which {goal} is {value} ({how})."
     if not (readings := curve.readings):
         return f"{who}, it is open at which {key} {goal}."
     first, best = readings[0], min(readings, key=lambda each: each.mean)

@@ -1,6 +1,7 @@
 """The linear rules that users' methods return. `mcengine.plugin` makes them public."""
 
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +16,7 @@ from mcengine.usercode.matrices import FactorCovariance, covariance_from, matrix
 
 
 @sealed
+@dataclass(frozen=True, eq=False, init=False)
 class LinearRule:
     """The sign of bias + Σ weights·(x − centre), summed over the observed entries of a row.
 
@@ -32,29 +34,19 @@ class LinearRule:
     array([4.])
     """
 
+    weights: Array
+    centre: Array
+    bias: float
+
     def __init__(self, weights: ArrayLike, centre: ArrayLike = 0.0, bias: float = 0.0) -> None:
-        self._weights = checks.read_only(checks.vector(weights, "weights"))
-        self._centre = checks.read_only(
-            checks.one_per_feature(centre, len(self._weights), "centre")
-        )
-        self._bias = checks.number(bias, "bias")
-
-    @property
-    def weights(self) -> Array:
-        return self._weights
-
-    @property
-    def centre(self) -> Array:
-        return self._centre
-
-    @property
-    def bias(self) -> float:
-        return self._bias
+        weights = checks.read_only(checks.vector(weights, "weights"))
+        centre = checks.read_only(checks.one_per_feature(centre, len(weights), "centre"))
+        vars(self).update(weights=weights, centre=centre, bias=checks.number(bias, "bias"))
 
     def decision_function(self, X: ArrayLike) -> Array:
         """The score of each row of X (rows, d), which has NaN at the gaps."""
-        shifted = np.asarray(X, float) - self._centre
-        scores: Array = np.where(np.isnan(shifted), 0.0, shifted) @ self._weights + self._bias
+        shifted = np.asarray(X, float) - self.centre
+        scores: Array = np.where(np.isnan(shifted), 0.0, shifted) @ self.weights + self.bias
         return scores
 
     def _for_engine(self, d: int, truth: Covariance | None) -> rules.Rule:
