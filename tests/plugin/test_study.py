@@ -89,7 +89,7 @@ def test_another_metric_computes_only_that(tmp_path, monkeypatch):
     out = run_plugin(tmp_path, EXAMPLE, **WHOLE | {"metrics": []}).path
     before = parts(out, "risk")
     with monkeypatch.context() as patch:
-        patch.setattr("mcengine.engine.risk.by_transform.independent_risk", None)
+        patch.setattr("mcengine.engine.risk.blind.independent_risk", None)
         later = run_plugin(tmp_path, EXAMPLE, **WHOLE)
     assert later.complete
     assert parts(out, "risk") == before
