@@ -11,6 +11,7 @@ import functools
 import io
 import marshal
 import pickle
+import pkgutil
 import re
 import sys
 from collections.abc import Iterator
@@ -21,6 +22,8 @@ from hashlib import blake2b
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+import numpy as np
 
 from mcengine.engine.component import Mistake
 from mcengine.usercode.data_files import DataFile
@@ -132,6 +135,9 @@ def _pickled(value: Any, modules: set[ModuleType], grid: str) -> bytes:
                 return _cached_again, (each.__wrapped__, each.cache_parameters())
             if isinstance(each, CodeType):  # cloudpickle would drop the name of its file
                 return marshal.loads, (marshal.dumps(each),)
+            if isinstance(each, np.ufunc) and (home := next(_holders(each), None)):
+                # It knows no module, and pickle may take the notebook for that.
+                return pkgutil.resolve_name, (f"{home}:{each.__name__}",)
             reduced = super().reducer_override(each)
             if isinstance(each, type) and reduced is not NotImplemented and len(reduced) > 2:
                 # Under cloudpickle's own id, loading the class here would overwrite the user's.
@@ -146,6 +152,14 @@ def _pickled(value: Any, modules: set[ModuleType], grid: str) -> bytes:
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         Pickler(buffer := io.BytesIO()).dump(value)
     return buffer.getvalue()
+
+
+def _holders(function: np.ufunc) -> Iterator[str]:
+    """The modules of libraries that have it under its name."""
+    for name, module in list(sys.modules.items()):
+        holds = getattr(module, "__dict__", {}).get(function.__name__) is function
+        if holds and _is_library(module) and package_of(name) != "mcengine":
+            yield name
 
 
 def _cached_again(function: Any, parameters: dict[str, Any]) -> Any:

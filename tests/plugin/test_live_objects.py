@@ -1,11 +1,14 @@
 """Functions and estimators of a notebook, given in a dict grid."""
 
 import importlib
+import pickle
 import sys
 import threading
+from types import ModuleType
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -191,3 +194,16 @@ def test_two_instances_of_one_class_are_told_apart_by_their_parameters(tmp_path)
     methods = [DummyClassifier(strategy="uniform"), DummyClassifier(strategy="stratified")]
     table = str(run_here(KEYS | {"methods": methods, "n_test": 100}, tmp_path).table())
     assert "uniform" in table and "stratified" in table
+
+
+def test_a_ufunc_is_sent_under_the_name_of_its_library_and_not_of_the_notebook(monkeypatch):
+    main = ModuleType("__main__")
+    main.expit = expit
+    with monkeypatch.context() as patch:
+        # multiprocessing gives the notebook this second name, which may precede SciPy's modules.
+        patch.setitem(sys.modules, "__mp_main__", main)
+        for name in list(sys.modules):
+            if name != "__mp_main__":
+                sys.modules[name] = sys.modules.pop(name)
+        payload = frozen([expit], "").payload.content()
+    assert pickle.loads(payload) == [expit]

@@ -90,7 +90,7 @@ def test_the_example_ends_with_a_figure_and_a_table(kernel, tmp_path):
     assert not re.search(r"(from|import) mcengine\.|\._", "\n".join(cells)), "public names only"
     kernel.run(f"%cd {tmp_path}")
     outputs = [kernel.run(cell) for cell in cells]
-    assert not [content for each in outputs for kind, content in each if kind == "error"]
+    assert not [x["evalue"] for each in outputs for kind, x in each if kind == "error"]
     *_, figure, table = outputs
     assert ["image/png" in content.get("data", {}) for _, content in figure] == [True]
     assert (tmp_path / "self_masking.pdf").read_bytes().startswith(b"%PDF")
