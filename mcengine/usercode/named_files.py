@@ -6,6 +6,7 @@ pieces, as in f"{folder}/cov_{d}.parquet", so every file counts that the pieces 
 
 import glob
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, ModuleType
@@ -15,13 +16,16 @@ from mcengine.usercode.modules import is_users
 from mcengine.usercode.reads import is_installed
 
 _SUFFIXES = (".parquet", ".pq", ".feather", ".arrow", ".orc", ".h5", ".hdf5", ".nc", ".duckdb")
+# Python opens text files for NumPy and pandas, but not for these.
+_TEXT_READERS, _TEXT_SUFFIXES = {"polars", "duckdb"}, (".csv", ".tsv", ".json")
 _LONGEST_LIST = 1000
 
 
 def named_files(value: Any) -> list[str]:
     """Those that a function, or any other value, may name."""
     texts = {text for text in _texts(value, {}) if "\0" not in text}
-    endings = {os.path.basename(text) for text in texts if text.lower().endswith(_SUFFIXES)}
+    suffixes = _SUFFIXES + (_TEXT_SUFFIXES if _TEXT_READERS & sys.modules.keys() else ())
+    endings = {os.path.basename(text) for text in texts if text.lower().endswith(suffixes)}
     folders = {"", *texts, *map(os.path.dirname, texts)}
     patterns = (
         os.path.join(glob.escape(os.path.expanduser(folder)), f"*{glob.escape(ending)}")

@@ -269,6 +269,7 @@ def test_a_metric_that_fits_the_rule_again_changes_no_other_metric(tmp_path):
     "read",
     [
         "pd.read_parquet(f'{FOLDER}/bias_{n}.parquet').bias[0]",
+        "polars.read_csv(f'{FOLDER}/bias_{n}.csv').item()",
         "sqlite3.connect(f'{FOLDER}/bias_{n}').execute('select * from t').fetchone()[0]",
     ],
 )
@@ -276,12 +277,14 @@ def test_a_file_that_a_compiled_library_opens_for_one_cell_counts(tmp_path, read
     def write(n, bias):
         table = pd.DataFrame({"bias": [bias]})
         table.to_parquet(tmp_path / f"bias_{n}.parquet")
+        table.to_csv(tmp_path / f"bias_{n}.csv", index=False)
         with closing(sqlite3.connect(tmp_path / f"bias_{n}")) as database:
             table.to_sql("t", database, index=False, if_exists="replace")
 
     source = f"""
     import sqlite3
     import pandas as pd
+    import polars
     FOLDER = {str(tmp_path)!r}
 
     @plugin.method
