@@ -14,7 +14,8 @@ FORMATS = sorted(path.name for path in DATA.glob("format_*"))
 
 
 def tables_of(folder):
-    return [name for name in ("risk", "separability", "metrics") if (folder / name).is_dir()]
+    names = "risk", "separability", "metrics", "folds"
+    return [name for name in names if (folder / name).is_dir()]
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -33,6 +34,14 @@ def test_format_2_keeps_its_options_bounds_and_former_defaults():
     assert set(study.rows().model_spread.dropna()) == {0.5, 1, 2}
     assert set(study.claims().query("claim == 'modest'").bound) == {0.1875, 0.375}
     assert set(study.rows().query("method == 'mice'").method_draws) == {"normal"}
+
+
+def test_format_3_keeps_its_answer_bounds_and_choices():
+    study = mcengine.load(DATA / "format_3/stored")
+    assert study.answers().value.tolist() == [43]
+    assert set(study.claims().query("claim == 'modest'").bound) == {0.5}
+    assert set(study.rows().tuned_scale.dropna()) <= {0.5, 2}
+    assert study.rows().tuned_scale.count() == 2
 
 
 def test_an_old_tables_report_no_longer_calls_its_intervals_conditional(tmp_path):
