@@ -71,6 +71,15 @@ def test_noisy_answers_hold_the_truth_and_meet_the_tolerance(tmp_path):
     assert answers.value.nunique() > 10
 
 
+def test_a_steep_and_skewed_curve_takes_few_repetitions(tmp_path):
+    """A grid of the same precision needs about 10,000 for each of these five answers."""
+    keys = {"methods": ["sparse_lda"], "d": 50, "s": 5, "n": N | {"to": 10**7}}
+    keys |= {"sigma": [1, 2, 3, 4, 5], "find": SMALLEST | {"target": 0.13, "metric": "risk"}}
+    answers = run_here(LDA | keys, tmp_path).answers()
+    assert ((answers.high - answers.low) / 2 <= 0.05 * answers.value).all()
+    assert len(stored(tmp_path)) < 5 * 1200
+
+
 def test_a_bent_curve_gets_no_narrower_interval_than_its_repetitions_allow(tmp_path):
     find = SMALLEST | {"target": 0.27, "tolerance": 0.15, "metric": "height"}
     keys = {"methods": {"name": "curve", "shape": "levelling"}, "metrics": "height", "find": find}

@@ -22,6 +22,8 @@ from mcengine.study.strategies.probes import EXACT_TO, Probe, Prober, Search
 # A cell clearly meets or misses the target if an interval with this in each tail says so.
 _CLEAR = 0.001
 _TAILS = (0.025, _CLEAR)
+# A search stops when its interval happens to be narrow, so the width is raised by this factor.
+_FOR_STOPPING = 1.05
 
 
 @dataclass(frozen=True)
@@ -246,6 +248,7 @@ def root_band(readings: Sequence[Reading], centre: Reading) -> tuple[float, floa
     spread = np.sqrt(shares**2 @ np.maximum(se**2 - floor**2, 0) + centre.floor**2)
     # The centre's own interval says how many standard errors to go each way, allowing for skew.
     down, up = (abs(end - centre.mean) / centre.se if centre.se else 2.0 for end in centre.interval)
+    spread *= _FOR_STOPPING
     misses, meets = fitted - down * spread > 0, fitted + up * spread <= 0
     low = grid[misses.argmin()] if misses[0] and not misses.all() else -np.inf
     high = grid[::-1][meets[::-1].argmin()] if meets[-1] and not meets.all() else np.inf

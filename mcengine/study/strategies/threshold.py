@@ -178,23 +178,37 @@ def _locate(curve: Curve) -> Search[_Result]:
     assert missing and meeting
     if _width(curve, result) <= 1:
         return result
-    return (yield from _refine(curve, result, (meeting.place - missing.place) / 2))
+    # The best guess lies where the signs of the means change, with the fewest exceptions.
+    cells = [each for each in curve.readings if missing.place <= each.place <= meeting.place]
+    last = int(np.cumsum([np.sign(each.mean) for each in cells[:-1]]).argmax())
+    guess, reach = (cells[last].place + cells[last + 1].place) / 2, meeting.place - missing.place
+    return (yield from _refine(curve, result, guess, reach / 4))
 
 
-def _refine(curve: Curve, result: _Result, reach: float) -> Search[_Result]:
-    """`reach` is the distance from the best guess to the two cells that give the slope."""
-    guess, count = curve.place_of(result.value), _TO_CONCLUDE
+def _spent(curve: Curve, centre: float, reach: float) -> int:
+    return sum(x.repetitions for x in curve.readings if abs(x.place - centre) <= 1.01 * reach)
+
+
+def _refine(curve: Curve, result: _Result, guess: float, reach: float) -> Search[_Result]:
+    """`reach` is the distance from the best guess to the two cells that give the slope.
+
+    All cells between those two enter the fit, so a step adds only the repetitions that they lack.
+    """
+    batch, widest = _TO_CONCLUDE, 2 * reach
     for _ in range(_MOST_STEPS):
         value = curve.value_at(guess)
         step = abs(curve.place_of(value + 1) - guess) if curve.span.kind.whole else 0.0
         reach = max(reach, step)
         probes, sides = curve.probes_at([guess]), curve.probes_at([guess - reach, guess + reach])
-        yield from curve.measure(dict.fromkeys(sides, count // 3) | dict.fromkeys(probes, count))
-        used = list(filter(None, map(curve.reading, dict.fromkeys([*probes, *sides]))))
+        added = dict.fromkeys(sides, batch // 3) | dict.fromkeys(probes, batch)
+        before = {each.probe: each.repetitions for each in curve.readings}
+        yield from curve.measure({x: before.get(x, 0) + count for x, count in added.items()})
+        used = list(filter(None, map(curve.reading, added)))
         if not (probes and (centre := curve.reading(probes[0])) and len(used) > 1):
             break
         start, stop = min(x.place for x in used), max(x.place for x in used)
-        root, low, high = root_band([x for x in curve.readings if start <= x.place <= stop], centre)
+        near = [x for x in curve.readings if start <= x.place <= stop]
+        root, low, high = root_band(near, centre)
         missing, meeting = _bracket(curve)
         if missing and meeting:
             result = _between(curve, missing, meeting)
@@ -202,29 +216,29 @@ def _refine(curve: Curve, result: _Result, reach: float) -> Search[_Result]:
                 return result
         # The parabola is trusted only where it was measured: at a centre that lies in its interval.
         closed, on_target = np.isfinite(high - low), low <= centre.place <= high
-        wider = 4.0
+        wider, half, far = 4.0, (high - low) / 2, centre.meets or centre.misses
         if closed:
-            fitted = _Result(
-                "found", curve.first_from(root), (curve.first_from(low), curve.first_from(high))
-            )
-            wider, half = _width(curve, fitted) ** 2, (high - low) / 2
+            ends = curve.first_from(low), curve.first_from(high)
+            fitted = _Result("found", curve.first_from(root), ends)
+            wider = max(_width(curve, fitted) ** 2, 1)
             # Fitted far beyond its interval, it would misjudge the slope of a bent curve.
-            if (
-                on_target
-                and reach <= max(_MOST_REACH * half, step)
-                and (wider <= 1 or not curve.can_sharpen(centre))
-            ):
+            local = reach <= max(_MOST_REACH * half, step)
+            if on_target and local and (wider == 1 or not curve.can_sharpen(centre)):
                 result = fitted
                 break
-            reach = min(
-                reach,
-                max(2 * half, 4 * half / math.sqrt(max(wider, 1)), 0 if on_target else reach / 4),
-            )
+            reach = min(reach, max(3 * half, 4 * half / wider**0.5, 0 if on_target else reach / 4))
+        elif near[0].mean > 2 * near[0].se and near[-1].mean < -2 * near[-1].se:
+            reach, wider = reach / 2, 1.0  # It is the curve's bend that keeps the interval open.
         elif not curve.can_sharpen(centre) and centre.interval[0] <= 0 <= centre.interval[1]:
             break
-        count = min(round(count * min(max(1.2 * wider, 1.5), 8)) if wider > 1 else count, 10**9)
-        if not closed or abs(root - centre.place) > (high - low) / 2 / math.sqrt(max(wider, 1)) / 2:
+        elif not far:
+            reach = min(1.5 * reach, widest)  # Noise hides the slope.
+        if not closed or abs(root - centre.place) > half / 2:
             guess = root
+        # Far from the answer, a better guess narrows the interval more than repetitions would.
+        growth = 1 if far else min(1.15 * wider, 2)
+        lacking = growth * sum(x.repetitions for x in near) - _spent(curve, guess, reach)
+        batch = max(round(0.6 * lacking), _TO_CONCLUDE)
     if _width(curve, result) <= 1:
         return result
     on_table = any(each.floor for each in curve.readings)
