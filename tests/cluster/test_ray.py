@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -242,20 +243,23 @@ def test_a_missing_or_wrong_token(cluster, small, token, client):
     assert_explained(done, "wants its token")
 
 
-def test_addresses_that_lead_nowhere(small):
+def test_addresses_that_lead_nowhere(small, tmp_path):
     with loopback_environment() as env, socket.create_server(("127.0.0.1", 0)) as silent:
 
-        def attempt(address, **variables):
-            return cli(*arguments(*small, address), env=env | variables)
+        def attempt(address, out="out", **variables):
+            return cli(*arguments(small[0], tmp_path / out, address), env=env | variables)
 
-        assert_explained(attempt(f"127.0.0.1:{free_port()}"), "No Ray cluster answers")
-        assert_explained(attempt("localhost"), "must be auto, local, host:port", status=2)
         not_ray = f"127.0.0.1:{silent.getsockname()[1]}"
-        assert_explained(attempt(not_ray, RAY_AUTH_TOKEN="any"), "Cannot join a Ray cluster")
-        client = attempt(f"ray://{not_ray}", RAY_AUTH_TOKEN="any")
-        assert_explained(client, "the head's client port")
-        stale = attempt("auto", RAY_ADDRESS=f"127.0.0.1:{free_port()}")
-        assert_explained(stale, "ray start --head")
+        # These two wait out a time limit, so they run beside the others.
+        with ThreadPoolExecutor() as threads:
+            node = threads.submit(attempt, not_ray, "node", RAY_AUTH_TOKEN="any")
+            client = threads.submit(attempt, f"ray://{not_ray}", "client", RAY_AUTH_TOKEN="any")
+            assert_explained(attempt(f"127.0.0.1:{free_port()}"), "No Ray cluster answers")
+            assert_explained(attempt("localhost"), "must be auto, local, host:port", status=2)
+            stale = attempt("auto", RAY_ADDRESS=f"127.0.0.1:{free_port()}")
+            assert_explained(stale, "ray start --head")
+        assert_explained(node.result(), "Cannot join a Ray cluster")
+        assert_explained(client.result(), "the head's client port")
 
 
 def test_the_head_stalls_and_later_dies(shared_cluster, troubled):
