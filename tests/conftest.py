@@ -3,6 +3,7 @@ import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from tests.support.runs import ROOT, run_here, write_grid
 
@@ -10,6 +11,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck
 )
 settings.load_profile("seeded")
+# It would also draw numbers that it finds in imported source, so examples would follow test order.
+providers._get_local_constants = lambda: providers._local_constants
 
 # Files and folders of tests/ that `make quick` runs: the promises, and something of every area.
 QUICK = (

@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 import mcengine
+from mcengine.engine.block import FOLD_COLUMNS
 from mcengine.grid import catalog
 from mcengine.grid.entries.keys import KNOWN_KEYS
 from mcengine.store.schema import MEASURED
@@ -95,6 +96,7 @@ def test_the_links_lead_somewhere(page):
 
 def test_every_key_method_and_column_is_documented():
     columns = [name for schema in MEASURED.values() for name in schema.names]
+    columns = [name for name in columns if name not in FOLD_COLUMNS[1:-1]]  # given as a range
     built_in = [each.name for each in catalog.BUILT_IN]
     manual = "".join(map(text_of, PAGES))
     assert [name for name in built_in if f"`{name}`" not in manual] == []
