@@ -198,7 +198,7 @@ class Problem:
         small, the call is made again from the same seed, with new rows in the test rows' places.
         """
         population, rng = setting.population, self.generator(repetition, Purpose.ONE_CALL)
-        n, spare = self.cell.get("n"), int(spare_rows(population.d))
+        n, spare = self.cell.n or 0, int(spare_rows(population.d))
         training, test = np.split(rng.permutation(n + spare), [n])
         seed, (x, positive) = rng.integers(2**63), population.draw(rng, n + spare)
         for batch in slices(self.cell.get("n_test"), 1, spare):

@@ -119,6 +119,8 @@ def draft_experiment(
         return None, [*problems, "n is required"] if lacks_n else problems
 
     trains = any(method.needs(found[0].corner()) is not Needs.NOTHING for method in methods)
+    # A table is split into n rows and the rest, whatever the methods read.
+    trains |= any(each.model.extent for each in found)
     if trains and "n" not in given:
         problems.append("n is required, unless the only method is bayes")
     reads_n = any("n" in part.keys for each in found for part in each.parts)

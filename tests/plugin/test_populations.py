@@ -13,6 +13,7 @@ from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.rules import FixedWeights
 from tests.support.kernels import errors_from
 from tests.support.plugins import CENTROIDS, run_plugin, without_hash
+from tests.support.runs import ROOT, run_here
 
 FIXED_RULE = """
 @plugin.method
@@ -187,6 +188,16 @@ def test_a_mechanism_sees_the_training_and_test_rows_in_one_call(tmp_path):
     rows = run_plugin(tmp_path, source, **keys).rows()
     assert int((tmp_path / "sizes").read_text().split()[-1]) >= 3500 + 2501
     assert rows.excess_risk.isna().all()
+
+
+@pytest.mark.parametrize("table", [False, True])
+def test_a_method_that_reads_no_training_rows_is_scored(tmp_path, table):
+    files = ROOT / "tests/data/format_2"
+    model = {"name": "table", "path": str(files / "table.csv"), "target": "answer"}
+    grid = {"plugins": [str(files / "own.py")], "methods": ["guess"], "mechanism": "largest"}
+    grid |= {"d": 3, "n": 5, "snr": 1, "eta": 0.2, "n_test": 10, "repetitions": 2}
+    study = run_here(grid | {"experiment": [{"model": model} if table else {}]}, tmp_path)
+    assert study.complete and study.rows().n.notna().all() == table
 
 
 @pytest.mark.parametrize(
