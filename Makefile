@@ -3,6 +3,9 @@ BIN := .venv/bin
 # The pins have wheels for Python 3.11. Newer Pythons take the newest libraries.
 PINS = $$($(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.version_info < (3, 12)))')
 
+# The tests start hundreds of processes, and each would otherwise compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo paper quick test lint bench calibration soak clusters
 
 demo: .venv/user
@@ -14,8 +17,9 @@ paper: .venv/user
 quick: .venv/developer
 	$(BIN)/pytest -n 2 --dist loadfile -m quick
 
+# The tests of the cluster go first and often wait, so three workers keep two cores busy.
 test: .venv/developer
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/developer
 	$(BIN)/ruff check .
