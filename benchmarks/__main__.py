@@ -4,6 +4,7 @@ import platform
 import sys
 from importlib import import_module, metadata
 
+import scipy.linalg  # noqa: F401  (Its own BLAS is limited only if it is loaded first.)
 from threadpoolctl import threadpool_limits
 
 from mcengine.cluster.pool import usable_cores

@@ -20,7 +20,7 @@ from mcengine.engine.models.gaussian import Gaussian
 from mcengine.engine.populations.gaussian import GaussianClasses
 from mcengine.engine.problem import Problem
 from mcengine.engine.theory import expected
-from mcengine.engine.theory.quadrature import counts_rule
+from mcengine.engine.theory.quadrature import counts_rule, sizes_rule
 
 CELL = Cell(1000, 10, model=Gaussian(), mechanism=MCAR(), n=1000, eta=0.3, separation=3.0)
 
@@ -33,6 +33,7 @@ def exact_means() -> Iterator[list[object]]:
             for d in (10, 1000, 100_000):
                 mean = partial(method.expected_excess, replace(CELL, d=d, n=n))
                 counts_rule.cache_clear()
+                sizes_rule.cache_clear()
                 seconds.append(cpu_seconds(mean, 1))
                 with patch.multiple(expected, _LADDER=expected._LADDER[3:], _TOLERANCE=1e-6):
                     reference = mean()
@@ -46,7 +47,7 @@ def repetition(problem: Problem, method: Method, rounds: int = 3) -> float:
 
 def class_means() -> Iterator[list[object]]:
     from_rows = LDA(impute="mean", covariance_estimate="diagonal")
-    for name, correlation in (("ar1", 0.5), ("ar1", 0.8), ("equicorrelated", 0.5)):
+    for name, correlation in (("ar1", 0.3), ("ar1", 0.6), ("ar1", 0.8), ("equicorrelated", 0.5)):
         cell, line = replace(CELL, covariance=name, correlation=correlation), []
         for method, n in ((LDA(), 30_000), (LDA(), 100_000), (from_rows, 10_000)):
             problem = Problem(replace(cell, n=n), 0)
