@@ -1,10 +1,10 @@
 """Local worker processes, each with one task at a time, so that a death names its task."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, closing
-from typing import TypeVar
+from importlib import import_module
+from typing import Any, TypeVar
 
 from loky import cpu_count
 
@@ -65,19 +65,28 @@ class Pool(Executor):
             self._started.pop().end()
 
 
-def map_in_workers(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], workers: int
-) -> Iterator[_Result]:
-    """Like `map`, in processes that end with the iterator. Items are drawn as work proceeds."""
-    busy: dict[Future[_Result], Worker] = {}
-    results: list[Future[_Result]] = []
-    with ExitStack() as cleanup:
-        guard = cleanup.enter_context(closing(Guard()))
+class Helpers:
+    """Processes for a report. They start at once, and import `module` while the caller goes on."""
+
+    def __init__(self, workers: int, module: str) -> None:
+        self._guard = Guard()
+        started = (Worker(self._guard) for _ in range(workers))
+        self._busy: dict[Future[Any], Worker] = {x.submit(_load, module): x for x in started}
+
+    def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
+        """Items are drawn as work proceeds."""
+        results = []
         for item in items:
-            if len(busy) < workers:
-                cleanup.callback((worker := Worker(guard)).end)
-            else:
-                worker = busy.pop(wait(busy, None, FIRST_COMPLETED).done.pop())
-            results.append(worker.submit(function, item))
-            busy[results[-1]] = worker
-        yield from (future.result() for future in results)
+            done = wait(self._busy, None, FIRST_COMPLETED).done.pop()
+            results.append(self._busy[done].submit(function, item))
+            self._busy[results[-1]] = self._busy.pop(done)
+        return [future.result() for future in results]
+
+    def close(self) -> None:
+        self._guard.close()
+        for worker in self._busy.values():
+            worker.end()
+
+
+def _load(module: str) -> None:
+    import_module(module)

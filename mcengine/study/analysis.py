@@ -1,14 +1,15 @@
 """A folder's rows with what follows from them, each part worked out when it is first needed."""
 
-from functools import cache, cached_property, partial
+from contextlib import closing
+from functools import cache, cached_property
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from warnings import warn
 
-from mcengine.cluster.pool import map_in_workers, usable_cores
+from mcengine.cluster.pool import Helpers, usable_cores
 from mcengine.messages import with_home
 from mcengine.reports.analysis.nulls import null_notices
 from mcengine.reports.analysis.option_columns import OptionColumns
@@ -23,8 +24,13 @@ from mcengine.study import exact_means
 from mcengine.study.archive.opening import open_record
 from mcengine.study.archive.record import Record
 
+if TYPE_CHECKING:
+    from mcengine.reports.page.pictures import Mapper
+
 # One process makes the figures, and cannot keep more than these busy with saving them.
-_MOST_SAVING = 4
+_MOST_HELPERS = 4
+# In the time that one cell takes to draw: a figure's own cost, and that of starting helpers.
+_FIGURE_COST, _HELPERS_COST = 50, 350
 
 
 @cache
@@ -101,12 +107,21 @@ class Analysis:
             self.build_report(workers)
 
     def build_report(self, workers: int | None = None) -> None:
+        workers = min(workers or usable_cores(), usable_cores(), _MOST_HELPERS)
+        costs = (
+            (1 + len(each.metrics)) * (_FIGURE_COST + len(each.cells))
+            for each in self.record.experiments
+        )
+        if workers == 1 or sum(costs) < _HELPERS_COST:
+            return self._build_report(map)
+        with closing(Helpers(workers, "mcengine.reports.figures.canvas")) as helpers:
+            return self._build_report(helpers.map)
+
+    def _build_report(self, in_workers: "Mapper") -> None:
         from mcengine.reports.page.building import write_report
 
         path, made_from = self.folder.path, self._fingerprint()
-        workers = min(workers or usable_cores(), usable_cores())
-        in_workers = partial(map_in_workers, workers=min(workers, _MOST_SAVING))
-        exact_means.work_out(self.record.experiments, workers)
+        exact_means.work_out(self.record.experiments, in_workers)
         with writing_to(path):
             (path / ".staging").mkdir(exist_ok=True)
             with TemporaryDirectory(dir=path / ".staging") as staged:
@@ -119,7 +134,7 @@ class Analysis:
                     self.record.answers,
                     computing_runs(self.folder.runs()),
                     fault_notices(self.tables),
-                    map if workers == 1 else in_workers,
+                    in_workers,
                 )
                 exact_means.keep(Path(staged), _software(), self.record.experiments)
                 publishing.publish(Path(staged), self.page.parent, made_from, self.overview)

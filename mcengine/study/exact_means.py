@@ -1,18 +1,20 @@
 """A study's exact means: worked out on the idle cores, and kept beside its report."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from mcengine.cluster.pool import map_in_workers
 from mcengine.engine.cell import Cell
 from mcengine.engine.methods.base import Method
+from mcengine.engine.threads import one_thread
 from mcengine.grid.experiment import Experiment
 
 _FILE = ".exact-means.json"
-# About as many as can be worked out while a worker starts.
-_BATCH = 100
+# Neighbouring cells share some of their work.
+_BATCH = 40
 
 
 def recall(report: Path, software: str, experiments: Sequence[Experiment]) -> None:
@@ -30,16 +32,16 @@ def keep(report: Path, software: str, experiments: Sequence[Experiment]) -> None
     (report / _FILE).write_text(json.dumps({software: lines}), encoding="utf-8")
 
 
-def work_out(experiments: Sequence[Experiment], workers: int) -> None:
-    """A few are left to `Experiment.expected`."""
+def work_out(experiments: Sequence[Experiment], in_workers: Callable[..., Iterable[Any]]) -> None:
+    """`in_workers` works like `map`."""
     lacking = {key: job for each in experiments for key, job in each.lacking_means().items()}
-    if workers > 1 and len(jobs := list(lacking.values())) > 2 * _BATCH:
-        batches = (jobs[start : start + _BATCH] for start in range(0, len(jobs), _BATCH))
-        means = (mean for batch in map_in_workers(_means, batches, workers) for mean in batch)
-        found = dict(zip(lacking, means, strict=True))
-        for each in experiments:
-            each.exact_means.update(found)
+    jobs = list(lacking.values())
+    batches = (jobs[start : start + _BATCH] for start in range(0, len(jobs), _BATCH))
+    found = dict(zip(lacking, chain(*in_workers(_means, batches)), strict=True))
+    for each in experiments:
+        each.exact_means.update(found)
 
 
 def _means(batch: list[tuple[Method, Cell]]) -> list[float]:
-    return [method.expected_excess(cell) for method, cell in batch]
+    with one_thread():
+        return [method.expected_excess(cell) for method, cell in batch]

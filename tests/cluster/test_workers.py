@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from mcengine.cluster.guard import Guard
-from mcengine.cluster.pool import map_in_workers
+from mcengine.cluster.pool import Helpers
 from mcengine.cluster.sandbox import Died, Worker
 from tests.support.plugins import plugin_grid
 from tests.support.runs import stored
@@ -43,7 +43,8 @@ def test_an_error_arrives_and_a_death_is_seen_though_a_child_holds_the_pipe(guar
 
 def test_a_map_keeps_the_order_and_leaves_no_process():
     before = psutil.Process().children()
-    assert list(map_in_workers(abs, range(0, -9, -1), 2)) == list(range(9))
+    with closing(Helpers(2, "math")) as helpers:
+        assert helpers.map(abs, range(0, -9, -1)) == list(range(9))
     assert psutil.Process().children() == before
 
 

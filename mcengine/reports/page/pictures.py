@@ -24,8 +24,6 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _MOST_EMBEDDED = 6_000_000
 # Figures are drawn at the size of print, which is too small for a screen.
 _PIXELS_PER_INCH = 144
-# In the time that a panel takes to save: a figure's own cost, and that of starting workers.
-_FIGURE_COST, _WORKERS_COST = 6, 60
 
 
 @dataclass
@@ -83,7 +81,7 @@ def save_figures(
     gc.freeze()
     try:
         with house_style():
-            lacking = list(_saved(jobs(), in_workers))
+            lacking = list(in_workers(save_for_report, jobs()))
     finally:
         gc.unfreeze()
     embedded = 0
@@ -92,12 +90,3 @@ def save_figures(
         figure.data = base64.b64encode(svg).decode() if embedded < _MOST_EMBEDDED else None
         figure.lacks_glyphs = lacks
     return figures
-
-
-def _saved(jobs: Iterator[tuple[Canvas, Path]], in_workers: Mapper) -> Iterable[bool]:
-    first = []
-    for job in jobs:
-        first.append(job)
-        if sum(_FIGURE_COST + len(figure.axes) for figure, _ in first) > _WORKERS_COST:
-            return in_workers(save_for_report, chain(first, jobs))
-    return map(save_for_report, first)

@@ -5,7 +5,7 @@ import pytest
 
 import mcengine
 from mcengine.engine.methods.lda import LDA
-from mcengine.reports.page import building, pictures, publishing
+from mcengine.reports.page import building, publishing
 from mcengine.study import analysis, exact_means
 from tests.support.runs import run_here
 
@@ -53,7 +53,7 @@ def test_a_report_is_drawn_again_only_if_it_would_change(tmp_path, monkeypatch):
 def test_workers_write_the_same_report(tmp_path, monkeypatch):
     run_here(CELL | {"n": [500, 600, 700]}, tmp_path)
     monkeypatch.setattr(analysis, "usable_cores", lambda: 2)
-    monkeypatch.setattr(pictures, "_WORKERS_COST", 0)
+    monkeypatch.setattr(analysis, "_HELPERS_COST", 0)
     monkeypatch.setattr(exact_means, "_BATCH", 1)
     reports = []
     for workers in (1, 2):
