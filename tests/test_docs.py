@@ -10,7 +10,7 @@ import duckdb
 import pytest
 
 import mcengine
-from mcengine.engine.block import FOLD_COLUMNS
+from mcengine.engine.folds import FOLD_COLUMNS
 from mcengine.grid import catalog
 from mcengine.grid.entries.keys import KNOWN_KEYS
 from mcengine.store.schema import MEASURED

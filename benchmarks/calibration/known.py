@@ -74,11 +74,13 @@ def borderline(means: Any, first: int = 0) -> Any:
     return plugin.LinearRule(weights, centre=means.mean(axis=0))
 
 
-@plugin.metric
-def true_risk(rule: Any) -> float:
-    """Of a rule of `borderline`, on the classes that the tables are drawn from."""
-    cut = rule.weights @ rule.centre
-    return float(ndtr([cut - 0.6, -cut - 0.6]).mean()) if rule.weights.any() else 0.5
+@plugin.method
+def shrunk(means: Any, first: int = 0) -> Any:
+    """As the lasso does, it shrinks two weights by 1, and drops one that would pass 0."""
+    weights = np.zeros(means.shape[1])
+    used = slice(first, first + 2)
+    weights[used] = np.maximum((means[1] - means[0])[used] - 1, 0)
+    return plugin.LinearRule(weights, centre=means.mean(axis=0))
 
 
 class _Neighbour:

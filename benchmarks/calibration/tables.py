@@ -23,12 +23,14 @@ from benchmarks.calibration.measuring import (
 from mcengine import Study
 
 _SHIFTS = np.array([0.6, 0.6, 0.6, 0.6, 0])
+_POPULATION = {"d": 5, "s": 4, "snr": 1.2, "n_test": 500}
 # The method, the table's rows, n, the share of gaps that is added, and the metric.
 _CASES = (
     ("centroid", 300, 240, 0.0, "risk"),
     ("centroid", 1000, 30, 0.0, "risk"),
     ("centroid", 300, 150, 0.3, "risk"),
     ("neighbour", 300, 240, 0.0, "risk"),
+    ("shrunk", 300, 240, 0.0, "risk"),
     ("centroid", 1000, 30, 0.0, "auc"),
 )
 
@@ -53,14 +55,15 @@ def _hard_cases(effort: float) -> Iterator[Figure]:
     with _split(grid | {"methods": ["majority"]}, 300, 150, effort) as study:
         for n, lines in study.summary().query("metric == 'risk'").groupby("n"):
             yield coverage(f"300 rows, n = {n}, `majority` of equal classes", lines, 0.5)
-    grid |= {"methods": ["borderline"], "metrics": ["true_risk"]}
+    grid |= {"methods": [{"name": "borderline", "first": [0, 1]}]}
+    with study_of(grid | _POPULATION | {"repetitions": round(10_000 * effort)}, effort) as study:
+        truth = study.summary().query("metric == 'risk'").groupby("n")["mean"].mean()
     with _split(grid, 300, 150, effort) as study:
-        summary = study.summary()
-    for n, lines in summary.query("metric == 'risk'").groupby("n"):
-        own = summary.query(f"metric == 'true_risk' and n == {n}").set_index("cell")["mean"]
-        case = f"300 rows, n = {n}, `borderline`"
-        yield coverage(case, lines, own.mean())
-        yield coverage(f"{case}, as trained on this table", lines, own[lines.cell].to_numpy())
+        summary = study.summary().query("metric == 'risk' and method_first == 0")
+        for n, lines in summary.groupby("n"):
+            case = f"300 rows, n = {n}, `borderline`"
+            yield coverage(case, lines, truth[n])
+            yield false_winners(case, study.ranking("risk", n=n))
 
 
 def figures(effort: float) -> Iterator[Figure]:
@@ -72,13 +75,7 @@ def figures(effort: float) -> Iterator[Figure]:
             "n": n,
             "eta": eta,
         }
-        population = {
-            "d": 5,
-            "s": 4,
-            "snr": 1.2,
-            "n_test": 500,
-            "repetitions": round(3000 * effort),
-        }
+        population = _POPULATION | {"repetitions": round(3000 * effort)}
         with study_of(grid | population, effort) as study:
             fresh = study.summary().query(f"metric == '{metric}'").groupby("method_first")["mean"]
         truth, worse = fresh.mean()[[0, 2]].mean(), fresh.mean()[3]

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from mcengine.engine.arrays import Array
+from mcengine.engine.folds import fitted_on_third, fold_row
 from mcengine.engine.methods.base import Method
 from mcengine.engine.methods.tuned import choice_name
 from mcengine.engine.metrics.base import Metric, TestSet
-from mcengine.engine.problem import FOLDS, Problem
+from mcengine.engine.problem import Problem
 from mcengine.engine.risk.evaluators import evaluate
 from mcengine.engine.risk.fit import Fit, Measurement
 from mcengine.engine.training import draw_training, share_a_kernel
-
-FOLD_COLUMNS = [f"fold_{number}" for number in range(FOLDS)]
 
 
 @dataclass(frozen=True)
@@ -37,8 +36,12 @@ class Job:
 
     method: Method
     metric: Metric | None = None
-    # In place of the value, its `Metric.by_fold`, which the intervals of a real table need.
+    # In place of the value, its `fold_row`, which the intervals of a real table need.
     by_fold: bool = False
+
+    @property
+    def is_risk(self) -> bool:
+        return not (self.metric or self.by_fold)
 
     @property
     def metric_name(self) -> str | None:
@@ -67,10 +70,6 @@ def job_name(method: str, metric: str | None) -> str:
     return f"{metric} of {method}" if metric else method
 
 
-def _fold_row(values: Array | None) -> Measurement:
-    return {} if values is None else dict(zip(FOLD_COLUMNS, values, strict=True))
-
-
 def compute(
     problem: Problem, jobs: Sequence[Job], repetitions: Sequence[int]
 ) -> list[list[Measurement]]:
@@ -89,18 +88,15 @@ def compute(
         ]
     scored = zip(*{j.method: fits[j.method] for j in jobs if not j.metric}.values(), strict=True)
     risks = evaluate([fit for each in scored for fit in each], problem.cell.scoring)
-    rows = [[] if job.metric else [risks[fit] for fit in fits[job.method]] for job in jobs]
-    for row, job in zip(rows, jobs, strict=True):
-        if job.by_fold:
-            row[:] = [_fold_row(each.get("folds")) for each in row]
-    further = [
-        (row, job.metric, fits[job.method], job.by_fold)
-        for row, job in zip(rows, jobs, strict=True)
-        if job.metric
-    ]
+    rows = [[risks[fit] for fit in fits[job.method]] if job.is_risk else [] for job in jobs]
+    further = [(row, job) for row, job in zip(rows, jobs, strict=True) if not job.is_risk]
     for index in range(len(repetitions) if further else 0):
-        test = TestSet(further[0][2][index])
-        for row, metric, own, by_fold in further:
-            fit = own[index]
-            row.append(_fold_row(metric.by_fold(fit, test)) if by_fold else metric.row(fit, test))
+        test, refits = TestSet(fits[jobs[0].method][index]), cache(fitted_on_third)
+        for row, job in further:
+            fit, metric = fits[job.method][index], job.metric
+            if metric and not job.by_fold:
+                row.append(metric.row(fit, test))
+            else:
+                whole = metric.by_fold(fit, test) if metric else risks[fit].get("by_fold")
+                row.append(fold_row(metric, whole, refits(fit), test))
     return rows

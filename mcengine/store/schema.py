@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from mcengine.engine.block import FOLD_COLUMNS
 from mcengine.engine.cell import KEYS
+from mcengine.engine.folds import FOLD_COLUMNS
 from mcengine.engine.metrics.columns import COLUMNS
 
 FORMAT_VERSION = 3

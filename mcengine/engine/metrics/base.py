@@ -203,6 +203,7 @@ class Metric(Quantity, ABC):
         """On a real table: how far the t test rows' share in each fold moves the value.
 
         For a mean of losses that is Σ (loss − mean)/(t − 1) over the fold's rows, up to its sign.
+        The value itself comes last.
         """
         if (folds := fit.problem.test_folds(fit.setting, fit.repetition)) is None:
             return None
@@ -218,7 +219,7 @@ class Metric(Quantity, ABC):
         of_mean, of_total = (np.array(values) - whole) * shares, np.array(values) - whole * shares
         # A user's metric may count rows and not average them. The smaller residuals tell which.
         moves = min(of_mean, of_total, key=lambda each: np.abs(each).max())
-        return np.asarray(moves * len(folds) / (len(folds) - 1))
+        return np.append(moves * len(folds) / (len(folds) - 1), whole)
 
 
 @dataclass(frozen=True)

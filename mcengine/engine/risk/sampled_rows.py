@@ -52,7 +52,7 @@ class _Tally:
         if self.folds is not None:
             # No column of the risk's row: they are stored as those of `Metric.by_fold` are.
             sums = np.bincount(self.folds, np.concatenate(self.errors) - row["risk"], FOLDS)
-            row["folds"] = sums / (total - 1)
+            row["by_fold"] = np.append(sums / (total - 1), row["risk"])
         share = total * (row["risk"] / self.norm) ** 2 if self.norm else 1.0
         risk_se = (
             self.norm * np.sqrt((1 - share) / (total * (total - 1))) if share < 1 - 1e-12 else 0.0

@@ -108,7 +108,7 @@ class Finding:
         estimate, (bottom, top) = self.estimate, self.quantity.limits
         tail *= _AFTER_STOPPING if self.stopped else 1
         ends = estimate.hall(tail)
-        on_table = (self.table_rows > 0) & (estimate.se > 0)
+        on_table = (self.table_rows > 0) & (self.mean > 0) & (self.mean < 1)
         if (bottom, top) == (0, 1) and on_table.any():
             ends = tuple(np.where(on_table, estimate.wilson(tail), ends))
         wider = estimate.with_unseen(ends, (bottom, top), tail, self.tries)

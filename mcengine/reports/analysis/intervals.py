@@ -116,10 +116,10 @@ class Estimate:
         Equal values do not show that there are no others. One that was missed in N tries may still
         have a chance of about −log(tail)/N, and may lie anywhere within the limits.
         """
-        chance, equal = 1 - tail ** (1 / np.maximum(tries, 1)), self.se == 0
+        chance, equal = 1 - tail ** (1 / np.maximum(tries, 1)), self.se == self.floor
         low, high = (
-            np.where(equal, (1 - chance) * self.mean + chance * limit, end)
-            for end, limit in zip(ends, limits, strict=True)
+            np.where(equal, further(end, (1 - chance) * self.mean + chance * limit), end)
+            for end, limit, further in zip(ends, limits, (np.fmin, np.fmax), strict=True)
         )
         return low, high
 

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcengine.engine.arrays import Array, slices
-from mcengine.engine.block import FOLD_COLUMNS, Job
+from mcengine.engine.block import Job
+from mcengine.engine.folds import FOLD_COLUMNS
 from mcengine.engine.metrics.base import Metric, Quantity
+from mcengine.engine.problem import FOLDS
 from mcengine.grid.experiment import Experiment
 from mcengine.store.schema import EVALUATORS
 from mcengine.store.table import StoredTable
@@ -84,11 +86,15 @@ def source_of(experiment: Experiment, quantity: Quantity) -> tuple[str, str, Met
 def folds_of(
     experiment: Experiment, table: StoredTable, targets: Array, quantity: Quantity, cells: slice
 ) -> Array | None:
-    """Its values of `Metric.by_fold`, if it has any: (cell, method, fold, repetition)."""
+    """Its rows of `folds/`, if it has any: (cell, method, column, repetition)."""
     metric = source_of(experiment, quantity)[2]
     if not experiment.by_fold or not (metric or quantity.name == "risk"):
         return None
     labels = [Job(method, metric, by_fold=True).stored_name for method in experiment.methods]
     width = _width(experiment, table, labels, targets[cells])
     values = _piece(experiment, table, labels, targets, FOLD_COLUMNS, cells, width)
-    return np.stack([values.get(name, values["fold_0"]) for name in FOLD_COLUMNS], axis=2)
+    absent = np.full_like(values["fold_0"], np.nan)
+    folds = np.stack([values.get(name, absent) for name in FOLD_COLUMNS], axis=2)
+    # A fit on a third of the rows that was not made changes nothing, and leaves a rival's to count.
+    np.copyto(folds[:, :, FOLDS:], 0 * folds[:, :, :1], where=np.isnan(folds[:, :, FOLDS:]))
+    return folds

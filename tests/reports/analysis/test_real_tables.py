@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 from mcengine.engine.metrics.columns import Risk, Selected
+from mcengine.engine.problem import Problem
 from mcengine.reports.analysis.intervals import Estimate
 from mcengine.reports.analysis.precision import precision_notices
 from mcengine.reports.analysis.real_tables import Splits
@@ -20,20 +22,30 @@ def errors(scores, y):
 def picky(y):
     assert len(y) == 270
     return np.mean(y)
+
+@plugin.method
+def centroids(y, means, fewest=0):
+    assert len(y) >= fewest
+    return plugin.LinearRule(means[1] - means[0], centre=means.mean(axis=0))
 """
 
 
-def split_tables(n, wrong, shift, rows=400, tables=300, splits=30):
-    """`wrong(x, y, train, test, rng)` is each test row's loss. Their means, and those by fold."""
+def split_tables(n, wrong, shift, rows=400, tables=300, splits=30, refit=True):
+    """`wrong(x, y, train, test, rng)` is each test row's loss. Their means, and `folds/`."""
     rng = np.random.default_rng(n)
     y = rng.choice([-1, 1], (tables, rows))
     x = rng.standard_normal((2, tables, rows)) + shift * y
-    means, folds = np.zeros((tables, splits)), np.zeros((tables, 20, splits))
+    means, folds = np.zeros((tables, splits)), np.zeros((tables, 41, splits))
     for split in range(splits):
         train, test = np.split(rng.permutation(rows), [n])
-        loss = wrong(x, y, train, test, rng)
+        in_fold = np.eye(20)[test % 20] / (len(test) - 1)
+        loss = wrong(x, y, train, test, np.random.default_rng(split))
         means[:, split] = loss.mean(axis=1)
-        folds[..., split] = (loss - means[:, [split]]) @ np.eye(20)[test % 20] / (len(test) - 1)
+        folds[:, :20, split] = (loss - means[:, [split]]) @ in_fold
+        if refit and n > rows / 10:
+            change = wrong(x, y, train[: n // 3], test, np.random.default_rng(split)) - loss
+            folds[:, 40, split] = change.mean(axis=1)
+            folds[:, 20:40, split] = (change - folds[:, [40], split]) @ in_fold
     return Estimate.of(means), Estimate.of(folds), Splits(*np.array([rows, n, rows - n]))
 
 
@@ -65,6 +77,19 @@ def test_a_rule_with_nothing_to_learn_is_covered(n):
     widened = splits.widened(plain, Risk(), folds)
     assert coverage(widened, 0.5) > 0.93
     assert np.median(widened.se) < 1.4 * plain.mean.std()
+
+
+def test_a_rule_that_the_table_s_own_chance_switches_on_is_covered():
+    def borderline(x, y, train, test, rng):
+        """It uses its feature on half of all training sets, and otherwise guesses."""
+        used = (x[0][:, train] * y[:, train]).mean(axis=1, keepdims=True) > 0.8
+        return np.where(used, x[0][:, test] * y[:, test] < 0, 0.5)
+
+    covered = {}
+    for refit in (True, False):
+        plain, folds, splits = split_tables(320, borderline, 0.8, refit=refit)
+        covered[refit] = coverage(splits.widened(plain, Risk(), folds), (ndtr(-0.8) + 0.5) / 2)
+    assert covered[False] < 0.7 and covered[True] > 0.93
 
 
 @pytest.mark.parametrize("n", [10, 90])
@@ -101,6 +126,30 @@ def test_a_study_speaks_of_all_the_rows_of_its_table(tmp_path, grid):
     (gap,) = study.compare("majority", "lda").itertuples()
     assert 0.7 * binomial < gap.se < 2.2 * binomial
     assert study.ranking().best.tolist() == [True, False]
+
+
+def test_the_second_fit_is_the_fit_on_a_third_and_may_fail(tmp_path, grid):
+    (tmp_path / "mine.py").write_text(METRICS)
+    methods = [{"name": "centroids", "fewest": [0, 90]}]
+    grid |= {"plugins": ["mine.py"], "methods": methods, "n": 90, "repetitions": 3, "eta": 0}
+    study = run_here(write_grid(tmp_path, grid), tmp_path / "out")
+    assert study.complete and study.summary().query("metric == 'risk'").se.gt(0.01).all()
+    folds = pd.read_parquet(tmp_path / "out/folds").sort_values("repetition")
+    picky = folds.method.str.contains("90")
+    assert folds.third[picky].isna().all() and folds.fold_0.notna().all()
+
+    table = pd.read_csv(tmp_path / "rows.csv")
+    x, y = table[list("abc")].to_numpy(), table.y.to_numpy()
+    (experiment,) = study._analysis.record.experiments
+    problem = Problem(experiment.cells[0], experiment.seed)
+
+    def risk(train, test):
+        low, high = (x[train][y[train] == label].mean(axis=0) for label in (-1, 1))
+        return np.mean((x[test] - (low + high) / 2) @ (high - low) * y[test] < 0)
+
+    for repetition, change in enumerate(folds.third[~picky]):
+        order = problem._order(problem.population(repetition), repetition)
+        assert change == pytest.approx(risk(order[:30], order[90:]) - risk(order[:90], order[90:]))
 
 
 def test_precision_stops_at_the_floor_and_says_so(tmp_path, grid):
