@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from mcengine.errors import Error, UsageError
-from mcengine.messages import printable
+from mcengine.messages import plural, printable
 from mcengine.version import __version__
 
 # Each example, and the files that its grid refers to.
@@ -180,10 +180,13 @@ def replay(folder: Path, cell: str | None, repetition: int | None, sample: int |
 
     result = replaying.replay(folder, cell, repetition, sample or 20)
     for reason, count in result.passed_over.items():
-        click.echo(f"Not replayed: {count:,} of the rows come from {reason}.")
+        click.echo(f"Not replayed: {plural(count, 'row')} from {reason}.")
     causes = [f"The rows were computed, and now replayed, with {each}." for each in result.causes]
     if result.mismatches:
-        lines = [f"Mismatches, with {result.rows} rows replayed:", *result.mismatches[:50]]
+        lines = [
+            f"Mismatches, with {plural(result.rows, 'row')} replayed:",
+            *result.mismatches[:50],
+        ]
         raise Error("\n  ".join([*lines, *(f"A likely cause: {each}" for each in causes)]))
     if result.rows:
         click.echo(f"Replayed {result.rows:,} of the stored rows: all match.")

@@ -20,6 +20,9 @@ from mcengine.errors import BadValue
 from mcengine.messages import nearest, shown
 
 LONGEST = 200
+# Letter case matters here, since Σ is not σ and δ is not Δ.
+SYMBOLS = {"η": "eta", "λ": "lambda", "σ": "sigma", "β": "beta", "Δ": "separation"}
+_TO_ASCII = str.maketrans(SYMBOLS | {"×": "*", "·": "*", "−": "-"})
 
 
 def _snapped(values: Array) -> Array:
@@ -39,7 +42,7 @@ OPERATORS: dict[type[ast.AST], Callable[..., Array]] = {
     ast.USub: np.negative,
 }
 OF_ONE: dict[str, Callable[[Array], Array]] = {
-    "round": np.round,
+    "round": lambda values: np.floor(_snapped(values + 0.5)),  # half up, as a whole key is
     "floor": lambda values: np.floor(_snapped(values)),
     "ceil": lambda values: np.ceil(_snapped(values)),
     "sqrt": np.sqrt,
@@ -103,7 +106,7 @@ class Expression:
 def _parse(text: str) -> ast.expr:
     if len(text) > LONGEST:
         raise BadValue(f"is longer than the {LONGEST} characters that an expression may have")
-    if stray := re.search(r"[^\w .,()+\-*/^]", text, re.ASCII):
+    if stray := re.search(r"[^\w .,()+\-*/^]", text := text.translate(_TO_ASCII), re.ASCII):
         raise BadValue(f"has {shown(stray[0])}, but an expression has only + - * / ^ and brackets")
     source = re.sub(r"\blambda\b", "lambda_", text).replace("^", "**")
     try:

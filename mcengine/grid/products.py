@@ -23,7 +23,7 @@ from mcengine.engine.risk.prediction import takes_patterns
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
 from mcengine.grid.entries.keys import AXES, MOST_VARIANTS
-from mcengine.grid.entries.values import Axis, Listed, Number, Range, Span
+from mcengine.grid.entries.values import Axis, Listed, Number, Range
 from mcengine.grid.expressions import Expression
 from mcengine.grid.inputs import Inputs
 from mcengine.grid.outlines import with_outline, with_trial
@@ -314,8 +314,8 @@ class _Plan:
             raise BadValue(f"test means nothing for a {self.measure} experiment; remove it")
         tested = [shift.mechanism or plain.mechanism for shift in shifts]
         for key in shifts[0].changes.keys() - {"mechanism"}:
-            if any(isinstance(shift.changes[key], Expression | Span) for shift in shifts):
-                raise BadValue(f"test takes plain values for {key}, or a range with points")
+            if any(isinstance(shift.changes[key], Expression) for shift in shifts):
+                raise BadValue(f"test takes numbers or a range for {key}, and no expression")
             if not any(key in mechanism.keys for mechanism in tested):
                 raise BadValue(f"test has {key}, which the mechanism {tested[0].name} ignores")
         scoring, found = plain.only("evaluation"), {}

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from mcengine.engine.cell import KEYS
+from mcengine.engine.cell import KEYS, Shift, column_of
 from mcengine.engine.claims.base import Claim
 from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Metric
 from mcengine.errors import BadValue
 from mcengine.grid.catalog import Catalog
+from mcengine.grid.entries.keys import usual_key
 from mcengine.grid.entries.values import ALIASES, Axis, Choice, Listed, Number, Span, blaming
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.products import Product, testing_on_the_rest
@@ -39,7 +40,7 @@ _KEYS: dict[Kind, tuple[str, ...]] = {
 
 @dataclass(frozen=True)
 class Freedom:
-    """The ranges without points: of keys, and by component those of its options."""
+    """The ranges without points: of keys such as `n` and `test_eta`, and of each one's options."""
 
     keys: dict[str, Span]
     options: dict[Component, dict[str, Span]]
@@ -54,7 +55,18 @@ class Freedom:
                 values[key] = Listed(tuple(dict.fromkeys(map(span.at, (0, 0.5, 1)))))
             elif key in ("model", "mechanism", "methods") and value:
                 values[key] = [free._pinned(each, value) for each in value]
+            elif key == "test" and value:
+                values[key] = list(map(free._pinned_shift, value))
         return free
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.keys, *(name for spans in self.options.values() for name in spans)]
+
+    def _pinned_shift(self, shift: Shift) -> Shift:
+        spans = {key: x for key, x in shift.changes.items() if isinstance(x, Span)}
+        self.keys.update({f"test_{key}": span for key, span in spans.items()})
+        return shift.with_options({key: span.at(0.5) for key, span in spans.items()})
 
     def _pinned(self, component: Component, others: list[Component]) -> Component:
         """At values that no other entry has, since the two would then count as one."""
@@ -67,7 +79,10 @@ class Freedom:
 
     def of(self, product: Product, method: Method) -> dict[str, Span]:
         """By the names of their columns."""
-        spans = {k: x for k, x in self.keys.items() if k in product.takes - {*product.derived}}
+        taken = product.takes - {*product.derived} | {*product.for_test}
+        if product.test and (tested := product.tested_mechanism):
+            taken |= {f"test_{key}" for key in tested.keys}
+        spans = {key: span for key, span in self.keys.items() if key in taken}
         for part in (*product.parts, method):
             spans |= self.options.get(part, {})
         return spans
@@ -82,9 +97,10 @@ class Box:
     spans: dict[str, Span]
 
     def at(self, point: Mapping[str, Any]) -> tuple[Product, Method]:
-        parts = {part.kind: moved(part, point) for part in self.product.parts}
+        point = {f"test_{k}" if k in self.product.for_test else k: x for k, x in point.items()}
+        parts = {x.kind: moved(x, point) for x in (*self.product.parts, self.product.test) if x}
         values = {key: value for key, value in point.items() if key in KEYS}
-        values |= {kind: part.stored_name for kind, part in parts.items()}
+        values |= {column_of(kind): part.stored_name for kind, part in parts.items()}
         axes = self.product.axes | {key: Listed((value,)) for key, value in values.items()}
         product = replace(self.product, axes=axes, **parts)
         if "n_test" in product.derived:
@@ -137,7 +153,9 @@ def read_question(
     products: list[Product],
     catalog: Catalog,
 ) -> Question:
-    if not isinstance(table := typed["find"], Mapping) or len(kinds := _KEYS.keys() & table) != 1:
+    given = typed["find"] if isinstance(typed["find"], Mapping) else {}
+    table = {usual_key(key): value for key, value in given.items()}
+    if len(kinds := _KEYS.keys() & table) != 1:
         example = '{ smallest = "n", target = 0.01 }'
         raise BadValue(f"must have one of smallest, largest and worst, as in {example}")
     (kind,) = kinds
@@ -156,7 +174,7 @@ def read_question(
     if len(boxes) > MOST_ANSWERS:
         raise BadValue(f"would give more than {MOST_ANSWERS} answers, the limit; shorten the lists")
     for box in boxes:
-        _check_freedom(question, box)
+        _check_freedom(question, box, free)
     return replace(question, boxes=boxes)
 
 
@@ -187,10 +205,7 @@ def _about_a_claim(
 def _about_a_threshold(
     question: Question, table: Mapping[str, Any], free: Freedom, catalog: Catalog
 ) -> tuple[Question, list[Method]]:
-    template, subject = question.template, ALIASES.get(question.subject, question.subject)
-    options = [name for spans in free.options.values() for name in spans]
-    if subject not in free.keys:
-        subject = next((name for name in options if name.partition("_")[2] == subject), subject)
+    template, subject = question.template, _free_name(question.subject, free)
     numbers = {
         key: _read(table, key, kind) for key, kind in _FOR_THRESHOLDS.items() if key in table
     }
@@ -215,18 +230,28 @@ def _about_a_threshold(
     return replace(question, subject=subject, metric=metric, target=target, **numbers), methods
 
 
+def _free_name(typed: str, free: Freedom) -> str:
+    """`test.eta` is test_eta, and so is `eta` unless that is free itself."""
+    short = {name.partition("_")[2]: name for name in free.names if name not in KEYS}
+    names = short | {name: name for name in free.names}
+    usual = ALIASES.get(usual_key(typed), usual_key(typed)).replace(".", "_")
+    return names.get(typed) or {k.lower(): name for k, name in names.items()}.get(usual, usual)
+
+
 def _target(table: Mapping[str, Any], template: Experiment) -> float | Method:
-    if not isinstance(typed := table["target"], str) or typed.strip()[:1] in "+-.0123456789":
-        return float(_read(table, "target", Number(-1e300, 1e300)))
+    typed = table["target"]
     labels = {name: label.text for (_, name), label in template.given_labels.items()}
-    for naming in ("title", "name"):
+    for spelt, naming in itertools.product((str.strip, str.lower), ("title", "name")):
         found = [
             each
             for each in template.methods
-            if typed.strip() in (getattr(each, naming), labels.get(each.stored_name))
+            for name in {getattr(each, naming), labels.get(each.stored_name)} - {None}
+            if isinstance(typed, str) and spelt(typed.strip()) == spelt(name)
         ]
-        if len(found) == 1:
+        if len(set(found)) == 1:
             return found[0]
+    if not isinstance(typed, str) or typed.strip()[:1] in "+-.0123456789":
+        return float(_read(table, "target", Number(-1e300, 1e300)))
     titles = [each.title for each in template.methods]
     raise BadValue(
         f"has target = {shown(typed)}, which is not one of methods: {nearest(typed, titles)}"
@@ -234,32 +259,38 @@ def _target(table: Mapping[str, Any], template: Experiment) -> float | Method:
 
 
 def _boxes(products: list[Product], methods: list[Method], free: Freedom) -> Iterator[Box]:
+    """Products that differ only in what is free, as a table's do in n, are one box."""
     seen = set()
     for product, method in itertools.product(products, methods):
         spans = free.of(product, method)
-        # A table has a product for each n, whose n_test follows from it.
-        moving = {*spans, *({"n_test"} & {*product.derived})}
-        choices = (x.values[:1] if k in moving else x.values for k, x in product.axes.items())
+        choices = (x.values[:1] if k in spans else x.values for k, x in product.axes.items())
         for values in itertools.product(*choices):
-            pinned = dict(zip(product.axes, values, strict=True))
-            if (key := (method, *(x for k, x in pinned.items() if k not in moving))) not in seen:
+            axes: dict[str, Axis] = dict(zip(product.axes, map(Listed, zip(values)), strict=True))
+            box = Box(replace(product, axes=axes), method, spans)
+            corner, _ = box.at({name: span.at(0) for name, span in spans.items()})
+            if (key := (method, *spans.values(), *corner.axes.items())) not in seen:
                 seen.add(key)
-                axes: dict[str, Axis] = {k: Listed((value,)) for k, value in pinned.items()}
-                yield Box(replace(product, axes=axes), method, spans)
+                yield box
 
 
-def _check_freedom(question: Question, box: Box) -> None:
+def _check_freedom(question: Question, box: Box, free: Freedom) -> None:
     name, example = question.subject, "= { from = …, to = … }"
     if question.kind == "worst":
         if not 0 < len(box.spans) <= MOST_FREE:
             raise BadValue(
                 f"needs 1 to {MOST_FREE} free keys: ranges without points, as in n {example}"
             )
+    elif name in free.names and name not in box.spans:
+        parts = (*box.product.parts, box.product.tested_mechanism, box.method)
+        setting = ", ".join(dict.fromkeys(each.name for each in parts if each))
+        raise BadValue(
+            f"has {question.kind} = {shown(name)}, which is not free for {setting}; "
+            "give that an experiment of its own"
+        )
     elif name not in box.spans:
-        whose = f" for {box.method.name}" if name.startswith("method_") else ""
         guess = f", or choose {' or '.join(box.spans)}" if box.spans else ""
         raise BadValue(
-            f"has {question.kind} = {shown(name)}, which is not free{whose}; write {name} "
+            f"has {question.kind} = {shown(name)}, which is not free; write {name} "
             f"{example}, without points{guess}"
         )
     elif others := [key for key in box.spans if key != name]:

@@ -55,7 +55,7 @@ class Grid:
         listed = self.without_searches.experiments
         idle = [f"{key}, at the top, applies to no cell of the grid" for key in self.idle_defaults]
         skipped = [
-            f"experiment {shown(experiment.name)}: {count:,} cells skipped, since {reason}"
+            f"experiment {shown(experiment.name)}: {plural(count, 'cell')} skipped, since {reason}"
             for experiment in listed
             for reason, count in experiment.cells.skipped.items()
         ]

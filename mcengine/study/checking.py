@@ -15,6 +15,7 @@ from mcengine.errors import BadValue, UsageError
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller
 from mcengine.grid.reading import Grid
+from mcengine.messages import plural
 from mcengine.store.table import StoredTable
 from mcengine.study.archive.opening import open_grid
 from mcengine.study.arguments import TRIAL_SECONDS, GridSource
@@ -147,6 +148,6 @@ def _claims(grid: Grid) -> Iterator[Checked]:
         given = sum(int(np.count_nonzero(~np.isnan(each.values))) for each in bounds)
         total = sum(len(each.values) for each in bounds)
         faults = [fault for each in bounds for fault in each.faults]
-        tried = Tried([f"a bound for {given:,} of {total:,} pairs of cell and method"])
+        tried = Tried([f"a bound for {given:,} of {plural(total, 'pair')} of cell and method"])
         tried.problem = faults[0] if faults else ""
         yield Checked(claim.kind, claim.name, "", tried)

@@ -13,7 +13,7 @@ from mcengine.cluster.sandbox import Sandbox
 from mcengine.errors import BadValue
 from mcengine.grid.inputs import Caller, in_this_process
 from mcengine.grid.reading import Grid
-from mcengine.messages import headline
+from mcengine.messages import headline, plural
 from mcengine.store.folder import Folder, fault_notices
 from mcengine.store.superseding import without
 from mcengine.study.archive.opening import open_grid
@@ -82,9 +82,11 @@ def _plan(
         *fault_notices(tables),
     ]
     if stale:
-        notices.append(f"{stale.total():,} stored rows will be set aside:{listed_causes(stale)}")
+        notices.append(
+            f"{plural(stale.total(), 'stored row')} will be set aside:{listed_causes(stale)}"
+        )
     if backlog.rows_unused:
-        notices.append(f"{backlog.rows_unused:,} stored rows are not asked for by this grid")
+        notices.append(f"this grid does not ask for {plural(backlog.rows_unused, 'stored row')}")
     if asked.unfinished:
         notices.append("only the next round is counted, since the later ones depend on its rows")
     counts: dict[str, Any] = defaultdict(int)

@@ -39,7 +39,7 @@ def print_table(columns: Sequence[str], rows: Sequence[Sequence[str]], numeric: 
     console = Console(highlight=False, width=None if os.isatty(1) else 160)
     console.print(table)
     if len(rows) > _MOST_LINES:
-        print(f"… and {len(rows) - _MOST_LINES} more lines")
+        print(f"… and {plural(len(rows) - _MOST_LINES, 'more line')}")
 
 
 def print_plan(plan: Plan) -> None:
@@ -85,7 +85,7 @@ def print_answers(analysis: Analysis) -> None:
         if each.file:
             _say(f"  This grid shows it: {short_path(analysis.folder.path / each.file)}")
     if len(answers) > _MOST_LINES:
-        _say(f"… and {len(answers) - _MOST_LINES} more answers")
+        _say(f"… and {plural(len(answers) - _MOST_LINES, 'more answer')}")
     if answers:
         print()
 

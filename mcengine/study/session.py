@@ -108,11 +108,12 @@ class Session:
         console, launch, last = self._console, self._launch, self._backlog
         launch.conclude()
         if last and not self._computed:
-            console.status(f"All {plural(last.rows_wanted, 'row')} are stored already.")
+            rows = f"All {last.rows_wanted:,} rows are" if last.rows_wanted > 1 else "The row is"
+            console.status(f"{rows} stored already.")
         if last and last.rows_unused:
             console.notice(
-                f"Note: {plural(last.rows_unused, 'stored row')} that this grid does not ask for "
-                "stay on disk, and out of the report."
+                f"Note: the report leaves out {plural(last.rows_unused, 'stored row')} that this "
+                "grid does not ask for. Nothing was deleted."
             )
         for line in warning_lines(launch.warnings):
             console.notice(f"Warning: {line}")

@@ -52,7 +52,7 @@ def test_cells_outside_a_keys_limits_are_skipped_with_a_word():
         ({"n": "__import__('os')"}, "n = .* an expression has only"),
         ({"n": "9^9^9^9"}, "no cell is possible: the expression for n leaves"),
         ({"n": "1+" * 500 + "1"}, "longer than"),
-        ({"test": {"eta": "1 / d"}}, "test takes plain values for eta"),
+        ({"test": {"eta": "1 / d"}}, "test takes numbers or a range for eta"),
         ({"n": "1,000"}, "must be a whole number"),
     ],
 )

@@ -51,10 +51,7 @@ def test_a_later_release_computes_the_corrected_rows_again_and_no_others(later_r
 
     replayed = later_release("replay", out, "--sample", 100)
     assert replayed.returncode == 0
-    assert (
-        f"20 of the rows come from an earlier definition, of {mcengine.__version__}"
-        in replayed.stdout
-    )
+    assert f"20 rows from an earlier definition, of {mcengine.__version__}" in replayed.stdout
     assert "To do: 20 rows" in later_release("plan", grid, "--out", out).stdout
     pd.testing.assert_frame_equal(stored(out), before)
 

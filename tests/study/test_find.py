@@ -45,13 +45,20 @@ def test_an_exact_mean_gives_the_very_n_and_agrees_with_repetitions(tmp_path):
     assert len(stored(tmp_path / "exact")) == 100
 
 
-def test_the_largest_eta_matches_a_sum_over_the_patterns(tmp_path):
+@pytest.mark.parametrize(
+    ("typed", "key", "keys"),
+    [
+        ("η", "eta", {"eta": {"from": 0, "to": 0.99}}),
+        ("test.eta", "test_eta", {"test": {"eta": {"from": 0, "to": 0.99}}}),
+    ],
+)
+def test_the_largest_eta_matches_a_sum_over_the_patterns(typed, key, keys, tmp_path):
     def bayes_risk(eta, seen=np.arange(21)):  # noqa: B008
         return binom.pmf(seen, 20, 1 - eta) @ norm.cdf(-1.5 * np.sqrt(seen / 20))
 
-    keys = {"methods": ["bayes"], "n": None, "eta": {"from": 0, "to": 0.99}}
-    find = {"largest": "eta", "target": 0.2, "metric": "risk"}
-    found = answer(LDA | keys | {"find": find}, tmp_path)
+    find = {"Largest": typed, "target": 0.2, "metric": "risk"}
+    found = answer(LDA | keys | {"methods": ["bayes"], "n": None, "find": find}, tmp_path)
+    assert getattr(found, key) == found.value
     assert found.value == pytest.approx(brentq(lambda x: bayes_risk(x) - 0.2, 0, 0.99), rel=1e-5)
 
 
@@ -90,6 +97,31 @@ def test_a_bent_curve_gets_no_narrower_interval_than_its_repetitions_allow(tmp_p
     assert (np.log(answers.high / answers.low) / 2 > 0.7 * least).all()
 
 
+def test_the_tolerance_holds_for_an_answer_at_the_foot_of_a_linear_range(tmp_path):
+    method = {"name": "curve", "noise": 0.02}
+    n, find = {"from": 10, "to": 10**9}, SMALLEST | {"target": 1}
+    found = on_curve("", find, tmp_path, n=n, methods=[method])
+    assert 90 <= found.low <= 100 <= found.high <= 111
+
+
+def test_a_range_that_is_mostly_impossible_gives_the_answer_of_its_possible_part(tmp_path):
+    keys = LDA | {"methods": ["bayes"], "n": None, "separation": None, "snr": 1, "eta": 0}
+    find = {"smallest": "s", "target": norm.cdf(-(7.5**0.5) / 2), "metric": "risk"}
+    found = answer(keys | {"s": {"from": 1, "to": 50_000}, "find": find}, tmp_path)
+    assert (found.verdict, found.value) == ("found", 8)
+    assert found.sentence.endswith("The search ends at s = 20, since s cannot exceed d.")
+
+
+def test_a_key_of_the_grid_that_only_the_test_rows_read_may_be_free(tmp_path):
+    keys = LDA | {"d": 2, "n": 200, "test": {"mechanism": "mnar"}}
+    find = {"largest": "strength", "target": 0.15, "metric": "risk", "tolerance": 0.5}
+    study = run_here(keys | {"strength": {"from": 0, "to": 5}, "find": find}, tmp_path)
+    (found,) = study.answers().itertuples()
+    assert found.verdict == "found" and found.strength == found.value
+    means = study.rows().groupby("test_strength").risk.mean()
+    assert means[: found.low / 2].max() < 0.15 < means[found.high * 2 :].min()
+
+
 def test_assurance_asks_for_a_quantile_and_not_the_mean(tmp_path):
     found = on_curve(
         "falling", SMALLEST | {"target": 0.1, "assurance": 0.9, "tolerance": 0.1}, tmp_path
@@ -100,8 +132,8 @@ def test_assurance_asks_for_a_quantile_and_not_the_mean(tmp_path):
 
 def test_the_target_may_be_another_method_and_an_option_may_be_free(tmp_path):
     ours = {"name": "curve", "shape": "falling", "factor": {"from": 0.01, "to": 10, "scale": "log"}}
-    theirs = {"name": "curve", "shape": "falling", "factor": 2.5, "label": "Theirs"}
-    find = {"largest": "factor", "target": "Theirs"}
+    theirs = {"name": "curve", "shape": "falling", "factor": 2.5, "label": "2.5 Times"}
+    find = {"largest": "factor", "target": "2.5 times"}
     found = on_curve("", find, tmp_path, methods=[ours, theirs], n=100)
     assert found.low <= 2.5 <= found.high <= 2.8
     assert found.method_factor == found.value and f"factor={found.value}" in found.method
@@ -113,6 +145,14 @@ def test_a_free_option_may_be_set_against_a_value_in_the_middle_of_its_range(tmp
         "", {"largest": "factor", "target": "curve"}, tmp_path, methods=[ours, "curve"], n=9
     )
     assert found.low <= 1 <= found.high <= 1.11
+
+
+def test_a_sentence_names_just_what_tells_its_box_from_the_others(tmp_path):
+    keys = {"test": {"eta": [0.1, 0.2]}, "mechanism": ["mcar", "fixed"], "methods": ["bayes"]}
+    study = run_here(LDA | keys | {"d": 10, "find": SMALLEST, "max_repetitions": 8}, tmp_path)
+    assert (
+        study.answers().sentence[3].startswith("For bayes at mechanism = fixed, test_eta = 0.2, t")
+    )
 
 
 def test_the_risk_decides_where_only_an_end_of_the_range_has_an_excess(tmp_path):
@@ -178,6 +218,8 @@ def hopeless(n):
     [
         {"methods": [centroids], "covariance": [np.eye(2) + 0.2, np.eye(2) + 0.5]},
         {"methods": ["sparse_lda", {"name": "sparse_lda", "tune": {"scale": [0, 1]}}]},
+        {"methods": [centroids], "test": {"mechanism": "mar", "eta": 0.1}, "strength": 2},
+        {"methods": [centroids], "test": {"eta": {"from": 0.1, "to": 0.5}}},
     ],
 )
 def test_each_counterexample_runs_where_it_lies_and_shows_its_own_answer(keys, tmp_path):
@@ -238,6 +280,16 @@ def test_the_command_prints_the_answer_and_the_report_draws_it(tmp_path):
             "method_scale is a range",
         ),
         ({"find": {"smallest": "d", "target": 0.1}}, 'smallest = "d", which is not free'),
+        ({"n": 9, "test": {"eta": {"from": 0, "to": 1}}}, "test_eta is a range"),
+        (
+            KNOWN | {"metrics": {"name": "height", "unit": {"from": 1, "to": 2}}},
+            "needs points in its range for unit",
+        ),
+        (
+            {"n": 9, "mechanism": ["mcar", "mar"], "strength": {"from": 0, "to": 1}}
+            | {"find": {"largest": "strength", "target": 0.1}},
+            "not free for gaussian, mcar, lda",
+        ),
         ({"find": {"smallest": "n"}}, "needs a target"),
         ({"find": SMALLEST | {"target": "qda"}}, 'target = "qda", which is not one of methods'),
         ({"find": SMALLEST | {"assurance": 80}}, "assurance = 80.*80% is 0.8"),

@@ -20,8 +20,8 @@ def curve(rng, d, n, shape="falling", factor=1.0, noise=0.2):
 
 
 @plugin.metric(better="lower")
-def height(rule):
-    return rule.bias
+def height(rule, unit=1.0):
+    return rule.bias / unit
 
 
 @plugin.claim(method="curve", metric="height")

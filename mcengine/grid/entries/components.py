@@ -55,6 +55,8 @@ def read_components(
             labelled = isinstance(table, Mapping) and "label" in table
             bare = {k: v for k, v in table.items() if k != "label"} if labelled else table
             variants = _read_entry(kind, bare, catalog, inputs)
+            if kind == "metric":
+                _refuse_free(variants, "a metric")
             components |= {each.stored_name: each for each in variants}
             inputs.entries |= {(kind, each.stored_name): table for each in variants}
             if labelled:
@@ -66,6 +68,11 @@ def read_components(
             return [], {}, [f"{key} holds more than {MOST_VARIANTS} {kind}s, the limit"]
     problems += label_problems(components.values(), labels)
     return list(components.values()), labels, problems
+
+
+def _refuse_free(components: Sequence[Component], owner: str) -> None:
+    for key in (k for x in components for k, value in x.options.items() if isinstance(value, Span)):
+        raise BadValue(f"needs points in its range for {key}: find moves no option of {owner}")
 
 
 def _read_entry(kind: str, table: Any, catalog: Catalog, inputs: Inputs) -> list[Component]:
@@ -183,6 +190,7 @@ def read_shifts(table: Any, catalog: Catalog, inputs: Inputs) -> list[Shift]:
             mechanisms, labels, problems = read_components(key, value, catalog, inputs)
             if problems or labels:
                 raise BadValue(f"is refused: {problems[0] if problems else 'it takes no label'}")
+            _refuse_free(mechanisms, "its mechanism")
             axes[key] = Listed(tuple(mechanisms))
         else:
             with blaming(key, value):

@@ -12,6 +12,7 @@ from mcengine.engine.risk.evaluators import EVALUATIONS
 from mcengine.errors import BadValue
 from mcengine.grid.entries.values import ALIASES as ALIASES
 from mcengine.grid.entries.values import Axis, Choice, Derivable, Number
+from mcengine.grid.expressions import SYMBOLS
 from mcengine.messages import nearest
 
 MOST_FEATURES = 100_000
@@ -69,8 +70,6 @@ OTHER_KEYS = (
 KNOWN_KEYS = (*AXES, *SETTINGS, *OTHER_KEYS, "title", *ALIASES)
 
 
-# Letter case matters here, since Σ is not σ and δ is not Δ.
-_SYMBOLS = {"η": "eta", "λ": "lambda", "σ": "sigma", "β": "beta", "Δ": "separation"}
 # Below this likeness a word is no slip of the finger, and a guess could change the study.
 _LIKENESS = 0.8
 # Keys that people expect, and where those things are set.
@@ -114,7 +113,7 @@ def combinations(axes: Mapping[str, Axis]) -> list[dict[str, Any]]:
 
 def usual_key(typed: str) -> str:
     """`N` is n, and `"η"` is eta."""
-    return _SYMBOLS.get(typed.strip()) or typed.strip().lower()
+    return SYMBOLS.get(typed.strip()) or typed.strip().lower()
 
 
 def key_hint(typed: str) -> str:

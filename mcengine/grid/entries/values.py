@@ -74,7 +74,7 @@ class Derivable(Number):
 
     def read(self, value: Any) -> Any:
         is_text = isinstance(_unquoted(value), str)
-        if is_text and re.search(r"^\s*[a-z_]+\s*$|[*/^(]|[\w)]\s*[-+]", value):
+        if is_text and re.search(r"^\s*([^\W\d]+|\d+ ?[dns])\s*$|[*×·/^(]|[\w)]\s*[-−+]", value):
             return Expression(value, ALIASES)
         return super().read(value)
 

@@ -97,8 +97,8 @@ def set_aside_stale(folder: Folder, experiments: Sequence[Experiment], caller: C
     if counts:
         where = folder.path / SUPERSEDED
         notices.append(
-            f"{plural(counts.total(), 'stored row')} moved to {where}. Those that the grid asks "
-            f"for are computed again.{listed_causes(counts)}"
+            f"{plural(counts.total(), 'stored row')} moved to {where}. What the grid still asks "
+            f"for is computed again.{listed_causes(counts)}"
         )
     return notices
 

@@ -30,7 +30,9 @@ def counterexample(prober: Prober, probe: Probe, repetitions: int, sentence: str
         if part and part.stored_name and key in typed:
             grid[key] = [_entry(prober, part, moved(part, prober.box.spans))]
     (product,) = probe.alone.products
-    taken = product.takes - {*product.derived, *grid, *parts} | {*product.expressions}
+    taken = product.takes - {*product.derived, *product.for_test, *grid, *parts} | {
+        *product.expressions
+    }
     grid |= {key: getattr(cell, key) for key in KEYS if key in typed and key in taken}
     if "evaluation" in grid:
         grid["evaluation"] = cell.scoring
@@ -41,8 +43,8 @@ def counterexample(prober: Prober, probe: Probe, repetitions: int, sentence: str
             for values in read_entries({"covariance": entry}, Catalog(), prober.inputs)[:1]
             if values["covariance"].values == (cell.covariance,)
         )
-    if cell.test:
-        grid["test"] = cell.test.changes
+    if cell.test and (tested := product.tested_mechanism):
+        grid["test"] = {k: value for k, value in cell.test.changes.items() if k in tested.keys}
         if mechanism := cell.test.mechanism:
             grid["test"]["mechanism"] = _entry(prober, mechanism, mechanism)
     grid |= {"seed": probe.seed, "repetitions": repetitions or question.template.repetitions}

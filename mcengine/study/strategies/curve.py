@@ -17,13 +17,15 @@ from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Quantity
 from mcengine.grid.answers import Trace
 from mcengine.reports.analysis.summary import Summary, paired
-from mcengine.study.strategies.probes import EXACT_TO, Probe, Prober, Search
+from mcengine.study.strategies.probes import EXACT_TO, Probe, Prober, Search, number
 
 # A cell clearly meets or misses the target if an interval with this in each tail says so.
 _CLEAR = 0.001
 _TAILS = (0.025, _CLEAR)
 # A search stops when its interval happens to be narrow, so the width is raised by this factor.
 _FOR_STOPPING = 1.05
+# They part neighbours in the widest range of a whole key.
+_BISECTIONS = 36
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ class Curve:
         self._direction = 1 if self.question.kind == "smallest" else -1
         self._readings: dict[Probe, Reading] = {}
         self._failed: set[Probe] = set()
+        # A sentence for each end of the range that cannot be reached.
+        self.cuts: list[str] = []
+        self.ends = self._possible_ends()
 
     def _default_metric(self) -> str:
         """Judged inside the range, since at an end such as η = 0 any gaps have an excess risk."""
@@ -69,10 +74,34 @@ class Curve:
     def readings(self) -> list[Reading]:
         return sorted(self._readings.values(), key=lambda reading: reading.place)
 
-    @property
-    def ends(self) -> tuple[float, float]:
+    def _possible_ends(self) -> tuple[float, float]:
+        """A range may reach far into cells that cannot be tried, such as those with s > d."""
         first, last = sorted(map(self.place_of, (self.span.low, self.span.high)))
-        return first, last
+        if not (self._obstacle(first) or self._obstacle(last)):
+            return first, last
+        if not (inner := [x for x in np.linspace(first, last, 33) if not self._obstacle(x)]):
+            return first, last
+        return self._edge(inner[0], first, inner[-1]), self._edge(inner[-1], last, inner[0])
+
+    def _obstacle(self, place: float) -> str | None:
+        made = self.prober.made({self.question.subject: self.span.rounded(self.value_at(place))})
+        return made if isinstance(made, str) else None
+
+    def _edge(self, inside: float, outside: float, opposite: float) -> float:
+        """By bisection. A real key stops a little short, since its edge may be a singular case."""
+        if not (why := self._obstacle(outside)):
+            return outside
+        share = 0.0 if self.span.kind.whole else 0.01
+        for _ in range(_BISECTIONS):
+            if abs(outside - inside) > share * abs(inside - opposite):
+                blocked = self._obstacle(middle := (inside + outside) / 2)
+                inside, outside = (inside, middle) if blocked else (middle, outside)
+                why = blocked or why
+        value = self.span.rounded(self.value_at(inside))
+        self.cuts.append(
+            f"The search ends at {self.question.subject} = {number(value)}, since {why}."
+        )
+        return self.place_of(value)
 
     def place_of(self, value: float) -> float:
         return self._direction * (math.log(value) if self.span.log else value)

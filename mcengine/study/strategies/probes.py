@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcengine.engine.block import Job
-from mcengine.engine.cell import EVALUATION_KEYS, KEYS, Cell
+from mcengine.engine.cell import KEYS, Cell
+from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
 from mcengine.grid.cells import Cells
 from mcengine.grid.entries.values import Span
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Inputs
-from mcengine.grid.option_types import option_values
 from mcengine.grid.questions import Box, Question
 from mcengine.messages import plural
 from mcengine.reports.analysis.summary import Summary, summarise
@@ -75,25 +75,25 @@ class Prober:
 
     def probe(self, point: Mapping[str, Any]) -> Probe | None:
         if (key := tuple(point.values())) not in self._probes:
-            self._probes[key] = self._made(point)
+            if isinstance(made := self.made(point), str):
+                self.left_out[made] += 1
+            self._probes[key] = None if isinstance(made, str) else made
         return self._probes[key]
 
-    def _made(self, point: Mapping[str, Any]) -> Probe | None:
+    def made(self, point: Mapping[str, Any]) -> Probe | str:
+        """Or else why the point cannot be tried."""
         template, target = self.question.template, self.question.target
         product, method = self.box.at(point)
         if not len(cells := Cells.of([product])):
-            self.left_out.update(list(cells.skipped)[:1])
-            return None
+            return next(iter(cells.skipped))
         cell, methods = cells[0], (method, target) if isinstance(target, Method) else (method,)
         jobs = [Job(each, metric) for each in methods for metric in (None, *template.metrics)]
         if any(each.refusal(cell) for each in methods):
-            self.left_out["the method is refused there"] += 1
-        elif peak_bytes(cell, jobs) > self.memory:
-            self.left_out["they need more than a worker's memory"] += 1
-        else:
-            seconds = sum(job_seconds(cell, job) for job in jobs)
-            return Probe(cell, methods, template.seed, point, cells, seconds)
-        return None
+            return "the method is refused there"
+        if peak_bytes(cell, jobs) > self.memory:
+            return "a worker's memory is too small there"
+        seconds = sum(job_seconds(cell, job) for job in jobs)
+        return Probe(cell, methods, template.seed, point, cells, seconds)
 
     def most_repetitions(self, probe: Probe, seconds: float = _CELL_SECONDS) -> int:
         return min(self.question.template.max_repetitions, max(int(seconds / probe.seconds), 32))
@@ -117,32 +117,46 @@ class Prober:
 
     def keys_of(self, probe: Probe | None) -> dict[str, Any]:
         """For an answer's row. Without a probe, what is free or follows from it is None."""
-        product, method = self.box.product, self.box.method
+        product = self.box.product
         cell = probe.cell if probe else product.corner()
         keys = {key: cell.stored(key) for key in KEYS if getattr(cell, key) is not None}
-        for part in (*cell.parts, probe.methods[0] if probe else method):
-            values = option_values(part).items()
-            keys |= {name: value for name, value in values if name in self.box.spans}
+        if probe:
+            return keys | dict(probe.point)
         tied = ["s"] if "d" in self.box.spans and "s" not in product.axes and "s" in keys else []
-        return keys if probe else keys | dict.fromkeys([*self.box.spans, *product.formulas, *tied])
+        return keys | dict.fromkeys([*self.box.spans, *product.formulas, *tied])
 
     def box_ends(self) -> dict[str, tuple[float, float, bool]]:
         return {name: (span.low, span.high, span.log) for name, span in self.box.spans.items()}
 
     def subject_in_words(self) -> str:
         """The method, and the keys in which this box differs from the question's other boxes."""
-        method, product = self.box.method, self.box.product
-        label = self.question.template.given_labels.get((method.kind, method.stored_name))
-        free = [name.removeprefix("method_") for name in self.box.spans]
-        name = label.of(method) if label else method.title_without(free)
-        ignored = {*self.box.spans, *product.derived, *EVALUATION_KEYS[1:]}
+        name, settings = (
+            self._title(self.box.method),
+            list(map(self._settings, self.question.boxes)),
+        )
         keys = {
-            key: product.only(key)
-            for key in product.axes
-            if key not in ignored
-            and any(x.product.only(key) != product.only(key) for x in self.question.boxes)
+            key: value
+            for key, value in self._settings(self.box).items()
+            if any(other.get(key, value) != value for other in settings)
         }
         return f"{name} at {in_words(keys)}" if keys else name
+
+    def _settings(self, box: Box) -> dict[str, Any]:
+        """What is fixed in a box, in the words of its grid."""
+        product, names = box.product, self.question.template.file_names
+        keys = {key: names.get(product.only(key), product.only(key)) for key in product.axes}
+        keys |= {part.kind: self._title(part) for part in product.parts}
+        if test := product.test:
+            keys["evaluation"] = test.name
+            for key, value in test.changes.items():
+                if not (key in product.for_test and key in box.spans):
+                    keys[f"test_{key}"] = self._title(value) if key == "mechanism" else value
+        return {key: x for key, x in keys.items() if key not in {*box.spans, *product.derived}}
+
+    def _title(self, part: Component) -> str:
+        label = self.question.template.given_labels.get((part.kind, part.stored_name))
+        free = [name.removeprefix(f"{part.kind}_") for name in self.box.spans if name not in KEYS]
+        return label.of(part) if label else part.title_without(free)
 
     def omissions(self) -> Iterable[str]:
         for reason, count in self.left_out.items():

@@ -52,7 +52,8 @@ def find_threshold(prober: Prober) -> Search[Answer]:
     if (readings := curve.readings) and not any(each.repetitions for each in readings):
         shown = found or min(readings, key=lambda each: abs(each.mean)).probe
         yield {shown: min(question.template.repetitions, prober.most_repetitions(shown))}
-    sentences = [_headline(curve, result), result.remark, *_shape(curve, lost), *prober.omissions()]
+    sentences = [_headline(curve, result), result.remark, *_shape(curve, lost)]
+    sentences += [*curve.cuts, *prober.omissions()]
     return Answer(
         question.template.name,
         question.kind,
@@ -76,7 +77,7 @@ def _scan(curve: Curve) -> Search[None]:
     dear = sorted((each for each in probes if each.seconds > cheap), key=lambda x: x.seconds)
     for done, probe in enumerate(dear):
         if all(_bracket(curve)):
-            curve.prober.left_out["they are slow and lie beyond the answer"] = len(dear) - done
+            curve.prober.left_out["the work is slow that far beyond the answer"] = len(dear) - done
             return
         yield from curve.measure({probe: _FIRST_REPETITIONS})
 
@@ -116,8 +117,10 @@ def _settle_range(curve: Curve) -> Search[_Result | None]:
             continue
         if not clear:
             value = number(curve.value_of(deciding.probe))
-            remark = f"At {curve.question.subject} = {value} it cannot be told from the target."
-            return _Result("inconclusive", remark=remark)
+            remark = f"At {curve.question.subject} = {value} it cannot be told from the target"
+            if meeting:
+                remark += f", and at {number(curve.value_of(meeting.probe))} it clearly meets it"
+            return _Result("inconclusive", remark=f"{remark}.")
         if not (yield from _look_closer(curve, deciding, bool(meeting))):
             end = readings[0 if meeting else -1]
             whole = curve.value_of(end.probe) in (curve.span.low, curve.span.high)
@@ -155,9 +158,9 @@ def _between(curve: Curve, missing: Reading, meeting: Reading) -> _Result:
 
 def _width(curve: Curve, result: _Result) -> float:
     """Half the interval's width over the answer, in units of the tolerance."""
-    size = max(
-        abs(result.value), 0.0 if curve.span.log else 1e-3 * (curve.span.high - curve.span.low)
-    )
+    # An answer of 0 has no relative error, and is followed this far.
+    least = 0.0 if curve.span.log else 1e-9 * (curve.span.high - curve.span.low)
+    size = max(abs(result.value), least)
     return float(abs(result.ends[1] - result.ends[0]) / 2 / size / curve.question.tolerance)
 
 

@@ -115,7 +115,9 @@ class _Hunt:
         order = np.argsort(seconds, kind="stable")
         kept = np.sort(order[np.cumsum(seconds[order]) <= usual + max(_SLOW_SECONDS, usual)])
         if len(kept) < len(probes):
-            self.prober.left_out["they are far slower than the others"] += len(probes) - len(kept)
+            self.prober.left_out["the work is far slower there than elsewhere"] += len(
+                probes
+            ) - len(kept)
         return [probes[index] for index in kept]
 
     def measure(
@@ -149,7 +151,7 @@ class _Hunt:
         self.prober.left_out += Counter(
             {
                 f"rows failed there, or have no {self.metric}": int(failed.sum()),
-                "their mean has a heavy tail or is lost in rounding": int(
+                "the mean has a heavy tail there, or is lost in rounding": int(
                     (unusable & ~failed).sum()
                 ),
             }
