@@ -240,16 +240,17 @@ def _free_name(typed: str, free: Freedom) -> str:
 
 def _target(table: Mapping[str, Any], template: Experiment) -> float | Method:
     typed = table["target"]
+    text = typed.strip() if isinstance(typed, str) else None
     labels = {name: label.text for (_, name), label in template.given_labels.items()}
-    for spelt, naming in itertools.product((str.strip, str.lower), ("title", "name")):
-        found = [
+    for any_case, naming in itertools.product((False, True), ("title", "name")):
+        found = {
             each
             for each in template.methods
-            for name in {getattr(each, naming), labels.get(each.stored_name)} - {None}
-            if isinstance(typed, str) and spelt(typed.strip()) == spelt(name)
-        ]
-        if len(set(found)) == 1:
-            return found[0]
+            for name in filter(None, (getattr(each, naming), labels.get(each.stored_name)))
+            if text and (text.lower() == name.lower() if any_case else text == name)
+        }
+        if len(found) == 1:
+            return found.pop()
     if not isinstance(typed, str) or typed.strip()[:1] in "+-.0123456789":
         return float(_read(table, "target", Number(-1e300, 1e300)))
     titles = [each.title for each in template.methods]

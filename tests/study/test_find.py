@@ -286,6 +286,10 @@ def test_the_command_prints_the_answer_and_the_report_draws_it(tmp_path):
             "needs points in its range for unit",
         ),
         (
+            {"model": {"name": "table", "path": "t", "target": "y", "skip": {"from": 0, "to": 2}}},
+            "needs points in its range for skip",
+        ),
+        (
             {"n": 9, "mechanism": ["mcar", "mar"], "strength": {"from": 0, "to": 1}}
             | {"find": {"largest": "strength", "target": 0.1}},
             "not free for gaussian, mcar, lda",

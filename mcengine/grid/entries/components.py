@@ -55,8 +55,6 @@ def read_components(
             labelled = isinstance(table, Mapping) and "label" in table
             bare = {k: v for k, v in table.items() if k != "label"} if labelled else table
             variants = _read_entry(kind, bare, catalog, inputs)
-            if kind == "metric":
-                _refuse_free(variants, "a metric")
             components |= {each.stored_name: each for each in variants}
             inputs.entries |= {(kind, each.stored_name): table for each in variants}
             if labelled:
@@ -93,6 +91,9 @@ def _read_entry(kind: str, table: Any, catalog: Catalog, inputs: Inputs) -> list
     # A dict grid hands over the tuples in `tune` as it does those of an estimator.
     given |= {key: nested(list, decoded(value)) for key, value in tune.items()}
     variants = _gathered(_variants(plain, given, inputs), tune, table)
+    # A search could not repeat the reading of a file, or ask about a metric that changes its name.
+    if kind == "metric" or type(plain).loaded is not Component.loaded:
+        _refuse_free(variants, f"this {kind}")
     for key in given:
         if all(key in variant.unused_options() for variant in variants):
             raise BadValue(f"has {key}, which means nothing beside its other options")

@@ -165,7 +165,8 @@ class Prober:
 
 def number(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:.4g}"
+        # A prior or a ratio that is just beside 1 must not read as 1.
+        return f"{value:.10g}" if 0 < abs(abs(value) - 1) < 1e-3 else f"{value:.4g}"
     return f"{value:,}" if isinstance(value, int) else str(getattr(value, "text", value))
 
 
