@@ -27,7 +27,7 @@ def slices(count: int, width: int, elements: int = CACHE_ELEMENTS) -> Iterator[s
 
 def ratio(numerator: Array, denominator: Array) -> Array:
     """The quotient, or 0 where the denominator is not positive."""
-    out = np.zeros(np.broadcast_shapes(np.shape(numerator), np.shape(denominator)))
+    out = np.zeros(np.broadcast(numerator, denominator).shape)
     np.divide(numerator, denominator, out=out, where=denominator > 0)
     return out
 

@@ -55,6 +55,15 @@ class Training(ABC):
     @abstractmethod
     def rows(self) -> Sequence[Sample]: ...
 
+    @property
+    def d(self) -> int:
+        return int(self.rows[0].observed.shape[1])
+
+    @property
+    def sizes(self) -> Array:
+        """Those of `moments`, without the means where that saves work."""
+        return np.array([_membership(rows).sum(axis=1) for rows in self.rows])
+
     def _chunks(self, index: int) -> Iterable[Sample]:
         return [self.rows[index]]
 
@@ -69,8 +78,13 @@ class Training(ABC):
 
     @cached_property
     def moments(self) -> Moments:
-        totals = [_class_totals(self._chunks(index)) for index in range(len(self))]
-        sizes, counts, sums = (np.stack(each) for each in zip(*totals, strict=True))
+        sizes, (counts, sums) = np.zeros((len(self), 2)), np.zeros((2, len(self), 2, self.d))
+        for index in range(len(self)):
+            for chunk in self._chunks(index):
+                member = _membership(chunk)
+                sizes[index] += member.sum(axis=1)
+                counts[index] += member @ chunk.observed.astype(float)
+                sums[index] += member @ chunk.x
         return Moments(sizes, counts, ratio(sums, counts))
 
     @cached_property
@@ -79,27 +93,20 @@ class Training(ABC):
         squares = np.zeros(self.moments.means.shape)
         for index, means in enumerate(self.moments.means):
             for chunk in self._chunks(index):
-                squares[index] += _membership(chunk) @ residuals(chunk, means) ** 2
+                deviations = residuals(chunk, means)
+                squares[index] += _membership(chunk) @ np.square(deviations, out=deviations)
         return squares
 
 
 def residuals(rows: Sample, class_means: Array) -> Array:
-    deviations: Array = (rows.x - class_means.take(~rows.positive, axis=0)) * rows.observed
+    deviations = class_means.take(~rows.positive, axis=0)
+    np.subtract(rows.x, deviations, out=deviations)
+    deviations *= rows.observed
     return deviations
 
 
 def _membership(rows: Sample) -> Array:
     return np.array([rows.positive, ~rows.positive], float)
-
-
-def _class_totals(chunks: Iterable[Sample]) -> tuple[Array, Array, Array]:
-    sizes = counts = sums = np.zeros(1)
-    for chunk in chunks:
-        member = _membership(chunk)
-        sizes = sizes + member.sum(axis=1)
-        counts = counts + member @ chunk.observed.astype(float)
-        sums = sums + member @ chunk.x
-    return sizes, counts, sums
 
 
 class GivenSamples(Training):
@@ -131,6 +138,14 @@ class DrawnRows(Training):
     def __len__(self) -> int:
         return len(self.repetitions)
 
+    @property
+    def d(self) -> int:
+        return self.problem.cell.d
+
+    @property
+    def sizes(self) -> Array:
+        return self.moments.sizes
+
     def _chunks(self, index: int) -> Iterable[Sample]:
         return self.problem.training_chunks(self.settings[index], self.repetitions[index])
 
@@ -157,35 +172,45 @@ class HeldRows(DrawnRows):
         super().__init__(problem, drawn.repetitions, drawn.settings)
         self.rows = rows
 
-    _chunks = Training._chunks
+    _chunks, sizes = Training._chunks, Training.sizes
 
 
-class DrawnStatistics(DrawnRows):
-    """n₁ ~ Bin(n, prior), N_kj ~ Bin(n_k, 1 − η), μ̂_kj ~ N(μ_kj, σ²/N_kj), squares ~ σ²·χ²."""
+class _SizesFirst(DrawnRows):
+    """The class sizes are the first draw of each training stream."""
 
     def _generators(self, purpose: Purpose) -> list[np.random.Generator]:
         return [self.problem.generator(repetition, purpose) for repetition in self.repetitions]
 
+    def _sizes(self, rng: np.random.Generator, index: int) -> tuple[int, int]:
+        n = self.problem.cell.get("n")
+        positives = int(rng.binomial(n, self.settings[index].population.prior))
+        return positives, n - positives
+
+    @property
+    def sizes(self) -> Array:
+        rngs = self._generators(Purpose.TRAINING)
+        return np.array(list(map(self._sizes, rngs, range(len(self)))), float)
+
+
+class DrawnStatistics(_SizesFirst):
+    """n₁ ~ Bin(n, prior), N_kj ~ Bin(n_k, 1 − η), μ̂_kj ~ N(μ_kj, σ²/N_kj), squares ~ σ²·χ²."""
+
     @cached_property
-    def _law(self) -> tuple[Array, Array, Array, float | Array]:
-        """The priors (R,), the class means (2, d), the variances (1, d), and η.
+    def _law(self) -> tuple[Array, Array, float | Array]:
+        """The class means (2, d), the variances (1, d), and η.
 
         The means and the variances have a first axis of repetitions if the model is random.
         """
         laws = [law for setting in self.settings if (law := setting.independent_entries)]
         means = stacked([classes.means for classes, _ in laws])
         variances = stacked([classes.covariance.variances for classes, _ in laws])[..., None, :]
-        priors = np.array([classes.prior for classes, _ in laws])
-        return priors, means, variances, laws[0][1]
+        return means, variances, laws[0][1]
 
     @cached_property
     def moments(self) -> Moments:
-        cell, (priors, true_means, variances, eta) = self.problem.cell, self._law
-        n, rngs = cell.get("n"), self._generators(Purpose.TRAINING)
-        positives = np.array(
-            [rng.binomial(n, p) for rng, p in zip(rngs, priors.tolist(), strict=True)]
-        )
-        sizes = np.stack([positives, n - positives], axis=1)
+        cell, (true_means, variances, eta) = self.problem.cell, self._law
+        rngs = self._generators(Purpose.TRAINING)
+        sizes = np.array(list(map(self._sizes, rngs, range(len(self)))))
         counts = binomials(rngs, sizes, 1 - eta, cell.d).astype(float)
         means = np.empty(counts.shape)
         for rows in slices(len(rngs), 2 * cell.d):
@@ -205,7 +230,7 @@ class DrawnStatistics(DrawnRows):
             rng.standard_gamma(degrees / 2)
             for rng, degrees in zip(self._generators(Purpose.SPREADS), freedom, strict=True)
         ]
-        squares: Array = 2 * self._law[2] * np.stack(draws)
+        squares: Array = 2 * self._law[1] * np.stack(draws)
         return squares
 
     def _draw_rows(self, index: int) -> Sample:
@@ -232,17 +257,16 @@ def _of(values: Array, repetitions: slice) -> Array:
     return values[repetitions] if values.ndim == 3 else values
 
 
-class DrawnSums(DrawnRows):
+class DrawnSums(_SizesFirst):
     """Correlated Gaussian classes under mcar. Counts and means cost a few operations on bits."""
 
     def _classes(self, index: int) -> list[tuple[Array, ClassSums]]:
         """The true mean and the sums of each class."""
-        setting, n = self.settings[index], self.problem.cell.get("n")
+        setting = self.settings[index]
         classes, rng = setting.population, self.generator(index, Purpose.TRAINING)
         sampler = _sampler(self.problem, setting)
         assert sampler and isinstance(classes, GaussianClasses)
-        positives = int(rng.binomial(n, classes.prior))
-        sums = map(sampler, rng.spawn(2), (positives, n - positives))
+        sums = map(sampler, rng.spawn(2), self._sizes(rng, index))
         return list(zip(classes.means, sums, strict=True))
 
     @cached_property

@@ -25,6 +25,17 @@ def test_lda_on_the_drawn_rows_equals_the_shortcut(n, estimate):
         assert left.bias == right.bias
 
 
+@pytest.mark.parametrize(
+    "keys", [{}, {"mechanism": "mar"}, {"n": 10_000, "covariance": "ar1", "correlation": 0.3}]
+)
+def test_the_class_sizes_alone_are_those_of_the_rows(keys):
+    problem = Problem(cell_of(**{"d": 100, "n": 50, "eta": 0.4, "snr": 1, "prior": 0.3} | keys), 0)
+    rows = draw_training(problem, [3, 4]).rows
+    expected = [[each.positive.sum(), (~each.positive).sum()] for each in rows]
+    assert draw_training(problem, [3, 4]).sizes.tolist() == expected
+    assert GivenSamples(rows).sizes.tolist() == expected
+
+
 def test_rows_drawn_given_the_statistics_have_the_law_of_plain_rows():
     problem = Problem(cell_of(d=2, n=6, eta=0.3, snr=1.0, sigma=2.0, prior=0.4), 0)
 

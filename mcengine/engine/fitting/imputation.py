@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -54,13 +55,36 @@ class ImputedRule(LinearRule):
         return weights.take(groups.group_of_row, axis=0), biases[groups.group_of_row]
 
 
+class _Filled(Sample):
+    """Rows that are filled as they are read, so a fit that copies them makes no second copy."""
+
+    def __init__(self, rows: Sample, fill: Array) -> None:
+        self.rows, self.fill = rows, fill
+        self.observed, self.positive = np.ones(rows.x.shape, bool), rows.positive
+
+    def take(self, rows: Array | slice) -> Sample:
+        # Arithmetic is several times faster than `where` on a random mask. x is 0 at the gaps.
+        part = self.rows.take(rows)
+        x = (~part.observed).astype(float)
+        x *= self.fill
+        x += part.x
+        return Sample(x, self.observed[rows], part.positive)
+
+    @cached_property
+    def x(self) -> Array:  # type: ignore[override]
+        x = np.empty(self.observed.shape)
+        for part in slices(len(x), len(self.fill)):
+            x[part] = self.take(part).x
+        return x
+
+
 def fit_filled(fit: Fitter, training: Training, kind: str, mask: bool) -> list[LinearRule]:
     """With `mask`, the indicators of the gaps are further features."""
     data_sets, fillers, completed = training.rows, [], []
     filled = _chained(data_sets) if kind == "iterative" else (_fill(r, kind) for r in data_sets)
-    for (filler, x), rows in zip(filled, data_sets, strict=True):
+    for (filler, own), rows in zip(filled, data_sets, strict=True):
         fillers.append(filler)
-        completed.append(completed_sample(x, rows, mask))
+        completed.append(completed_sample(own.x, rows, mask) if mask else own)
     fitted = fit(GivenSamples(completed, None, training.arbitrary_units))
     return [_rule(*each, mask) for each in zip(fitted, fillers, strict=True)]
 
@@ -87,13 +111,9 @@ def fit_complete_rows(fit: Fitter, training: Training) -> list[LinearRule]:
     return rules
 
 
-def _fill(rows: Sample, kind: str) -> tuple[_Filler, Array]:
+def _fill(rows: Sample, kind: str) -> tuple[_Filler, Sample]:
     fill = _column_means(rows) if kind == "mean" else np.zeros(rows.x.shape[1])
-    # Arithmetic is several times faster than `where` on a random mask. x is 0 at the gaps.
-    filled = np.empty(rows.x.shape)
-    for part in slices(len(filled), len(fill)):
-        np.add(rows.x[part], ~rows.observed[part] * fill, out=filled[part])
-    return _Filler(fill), filled
+    return _Filler(fill), _Filled(rows, fill)
 
 
 def _rule(fitted: LinearRule, filler: _Filler, mask: bool) -> LinearRule:
@@ -122,11 +142,11 @@ def _column_means(rows: Sample) -> Array:
     return ratio(np.einsum("ij->j", rows.x), np.einsum("ij->j", rows.observed, dtype=np.int32))
 
 
-def _chained(data_sets: Sequence[Sample]) -> Iterator[tuple[_Filler, Array]]:
+def _chained(data_sets: Sequence[Sample]) -> Iterator[tuple[_Filler, Sample]]:
     """The data sets have one shape."""
     n, d = data_sets[0].x.shape
     widths = np.array([padded_width(rows.observed) for rows in data_sets])
-    done: dict[int, tuple[_Filler, Array]] = {}
+    done: dict[int, tuple[_Filler, Sample]] = {}
     for width in np.unique(widths):
         alike = np.flatnonzero(widths == width)
         for part in slices(len(alike), (n + SWEEPS * d) * d, 1 << 17):
@@ -135,11 +155,12 @@ def _chained(data_sets: Sequence[Sample]) -> Iterator[tuple[_Filler, Array]]:
     return map(done.pop, range(len(data_sets)))
 
 
-def _chain_stack(batch: Sequence[Sample]) -> Iterator[tuple[_Filler, Array]]:
+def _chain_stack(batch: Sequence[Sample]) -> Iterator[tuple[_Filler, Sample]]:
     units = [Units.of(rows.x, rows.observed) for rows in batch]
     start = [own.standardise(r.x, r.observed) for own, r in zip(units, batch, strict=True)]
     chains = run_chains(np.array(start), np.array([rows.observed for rows in batch]), SWEEPS)
     for index, (own, rows) in enumerate(zip(units, batch, strict=True)):
         settled = bool(chains.last_change[index] < _SETTLED)
         filler = _Filler(own.centre, own.scale, chains.regressions[index], settled)
-        yield filler, own.fill(rows.x, rows.observed, chains.filled[index])
+        x = own.fill(rows.x, rows.observed, chains.filled[index])
+        yield filler, completed_sample(x, rows, mask=False)

@@ -23,23 +23,14 @@ _TOLERANCE = 1e-9
 _ROUGHEST = 0.05
 # From this width on, conjugate gradients beat forming the Hessian of a long segment.
 _NARROWEST_ITERATIVE = 10
-# A segment of this many entries is read in single precision alone, and its last step meets this
-# tolerance. That leaves it a few thousandths of a standard error from the minimum, as long as its
-# correlations have no smaller eigenvalue than this.
-_HUGE, _HUGE_TOLERANCE, _SMALLEST_EIGENVALUE = 1 << 18, 3e-5, 0.002
 # From this width on, it pays to form a Hessian as a matrix times its own transpose.
 _NARROWEST_SYMMETRIC = 128
 # NumPy loops slowly over short rows, so a long and narrow segment is stored column by column.
 _WIDEST_BY_COLUMN = 32
 
 
-def fit_logistic(
-    signed: Array, sizes: Array, ridge: float, weights: Array | None = None
-) -> tuple[Array, Array]:
-    """Coefficients (P, d + 1) and convergence (P,), from the rows y·(x, 1) of P segments.
-
-    `weights`, one for each row, multiply the rows' terms of the loss.
-    """
+def fit_logistic(signed: Array, sizes: Array, ridge: float) -> tuple[Array, Array]:
+    """Coefficients (P, d + 1) and convergence (P,), from the rows y·(x, 1) of P segments."""
     width = signed.shape[1]
     coefficients, converged = np.zeros((len(sizes), width)), np.zeros(len(sizes), bool)
     starts = np.cumsum(sizes) - sizes
@@ -53,8 +44,7 @@ def fit_logistic(
             real = np.arange(sizes[chosen].max()) < sizes[chosen, None]
             places = starts[chosen, None] + np.arange(real.shape[1]) * real
             rows, centre = _centred_stack(signed, places, real)
-            counted = real.astype(float) if weights is None else real * weights[places]
-            fit, converged[chosen] = _newton(rows, counted, ridge)
+            fit, converged[chosen] = _newton(rows, real.astype(float), ridge)
             fit[:, -1] -= row_dot(fit[:, :-1], centre)
             coefficients[chosen] = fit
     return coefficients, converged
@@ -89,7 +79,7 @@ def _is_large(rows: Array) -> bool:
 
 
 def _newton(rows: Array, real: Array, ridge: float) -> tuple[Array, Array]:
-    """rows (P, m, d + 1) are y·(x, 1), and zero where their weight `real` (P, m) is 0."""
+    """rows (P, m, d + 1) are y·(x, 1), and zero where `real` (P, m) is 0."""
     count, _, width = rows.shape
     penalty = np.append(np.full(width - 1, ridge), 0.0)
     result, converged = np.zeros((count, width)), np.zeros(count, bool)
@@ -97,24 +87,22 @@ def _newton(rows: Array, real: Array, ridge: float) -> tuple[Array, Array]:
     loss, creeping = _loss(margins, real, fit, penalty), np.zeros(count, bool)
     solver = _ConjugateGradients(rows[0], penalty) if _is_large(rows) else None
     for _ in range(_MOST_STEPS):
-        read = solver.rows[None] if solver and solver.huge else rows
-        pull, curvature = _derivatives(margins, real)
-        descent = (pull[:, None].astype(read.dtype) @ read)[:, 0] - penalty * fit
+        pull, curvature = derivatives(margins, real)
+        descent = (pull[:, None] @ rows)[:, 0] - penalty * fit
         if solver and (found := solver.step(curvature[0], descent[0], loss[0])) is not None:
             step = found[None]
         else:
-            solver, read, step = None, rows, _direct_steps(rows, curvature, penalty, descent)
-        change = (read @ step[..., None].astype(read.dtype))[..., 0].astype(float)
+            solver, step = None, _direct_steps(rows, curvature, penalty, descent)
+        change = (rows @ step[..., None])[..., 0]
         decrement, growing = row_dot(descent, step), change.max(axis=1) > SEPARATED_STEP
-        tolerance = _TOLERANCE if read is rows or growing[0] else _HUGE_TOLERANCE
-        done = np.abs(decrement) <= tolerance * loss
+        done = np.abs(decrement) <= _TOLERANCE * loss
         # Margins that still grow while the loss stands still are a sign of separation.
         creeping[active] |= growing & (decrement < 0.05)
 
         # On separated rows a full step gains only one unit of margin: try a longer one first.
         length = np.where(decrement > 0.5 * loss, 3.0, 1.0)
         if solver and decrement[0] > 0.01 * loss[0]:
-            length[:] = _best_length(margins[0], change[0], real[0])
+            length[:] = best_length(margins[0], change[0], real[0])
         trying = np.flatnonzero(~done)
         for _ in range(40):
             size = length[trying, None]
@@ -150,18 +138,18 @@ def _loss(margins: Array, real: Array, fit: Array, penalty: Array) -> Array:
     return loss
 
 
-def _derivatives(margins: Array, real: Array) -> tuple[Array, Array]:
+def derivatives(margins: Array, real: Array | float) -> tuple[Array, Array]:
     """Minus the first derivative of each row's loss in its margin, and the second one."""
     miss = 1 / (1 + np.exp(np.minimum(margins, 200)))
     pull = miss * real
     return pull, pull * (1 - miss)
 
 
-def _best_length(margins: Array, change: Array, real: Array) -> float:
+def best_length(margins: Array, change: Array, real: Array | float) -> float:
     """Nearly the best multiple of a step. Seeking it reads no features, and saves whole steps."""
     length = 1.0
     for _ in range(3):
-        pull, curvature = _derivatives(margins + length * change, real)
+        pull, curvature = derivatives(margins + length * change, real)
         gain = pull @ change / (curvature @ change**2 + 1e-100)
         length += float(np.clip(gain, -length / 2, length))
     return length
@@ -169,7 +157,7 @@ def _best_length(margins: Array, change: Array, real: Array) -> float:
 
 def _separated(rows: Array, margins: Array, real: Array, penalty: Array) -> Array:
     """For each fit (P,), whether a step that ignores the ridge's pull would still move it."""
-    pull, curvature = _derivatives(margins, real)
+    pull, curvature = derivatives(margins, real)
     step = _direct_steps(rows, curvature, penalty, (pull[:, None] @ rows)[:, 0])
     return np.asarray((rows @ step[..., None]).max(axis=(1, 2)) > SEPARATED_STEP)
 
@@ -199,7 +187,6 @@ class _ConjugateGradients:
         with np.errstate(over="ignore", invalid="ignore"):
             self.rows = rows.astype(np.float32)
             self.squares = np.einsum("ij,ij->j", self.rows, self.rows)
-            self.huge = rows.size > _HUGE and not _nearly_collinear(self.rows)
 
     @np.errstate(over="ignore", invalid="ignore")
     def step(self, curvature: Array, descent: Array, loss: float) -> Array | None:
@@ -212,10 +199,9 @@ class _ConjugateGradients:
         step, residual = np.zeros(len(descent)), descent.copy()
         direction = residual / diagonal
         first = size = residual @ direction
-        finest = (_HUGE_TOLERANCE if self.huge else _TOLERANCE) ** 2
         for _ in range(max(len(descent) // 4, 8)):
             gain = max(float(descent @ step) / loss, 1e-300)
-            if step.any() and size <= first * min(max(gain, finest / gain), _ROUGHEST):
+            if step.any() and size <= first * min(max(gain, _TOLERANCE**2 / gain), _ROUGHEST):
                 return step
             pushed = _hessian_times(rows, curvature, direction) + penalty * direction
             if not 0 < (bend := direction @ pushed) < np.inf:
@@ -226,16 +212,6 @@ class _ConjugateGradients:
             size, earlier = residual @ scaled, size
             direction = scaled + size / earlier * direction
         return None
-
-
-def _nearly_collinear(rows: Array) -> bool:
-    """Whether some direction hardly varies. A rough fit would miss a signal that lies in it."""
-    from scipy.linalg.lapack import spotrf
-
-    sample = rows[np.linspace(0, len(rows) - 1, 3 * rows.shape[1] // 2 + 100, dtype=int)]
-    gram = sample.T @ sample
-    np.fill_diagonal(gram, (1 - _SMALLEST_EIGENVALUE) * gram.diagonal() + 1e-30)
-    return bool(spotrf(gram.T, overwrite_a=True)[1])  # Cholesky fails on an indefinite matrix.
 
 
 def _hessian_times(rows: Array, curvature: Array, vector: Array) -> Array:

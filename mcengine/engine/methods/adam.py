@@ -15,8 +15,8 @@ import numpy as np
 
 from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.cell import Cell
-from mcengine.engine.fitting.pooled import log_odds_of, pooled_variances
-from mcengine.engine.fitting.units import Units, in_standard_units
+from mcengine.engine.fitting.pooled import log_odds_of, pooled_variances, varying
+from mcengine.engine.fitting.units import in_standard_units
 from mcengine.engine.methods.base import Effort, Method
 from mcengine.engine.populations.base import Sample
 from mcengine.engine.rules import FixedWeights, LinearRule
@@ -51,15 +51,15 @@ class ADAM(Method):
     def _fit(self, rows: Sample) -> FixedWeights:
         (n, d), moments = rows.x.shape, GivenSamples([rows]).moments
         sizes, counts, means = moments.sizes[0], moments.counts[0], moments.means[0]
+        deviations, delta = residuals(rows, means), means[0] - means[1]
+        products, weights, solved = deviations.T @ deviations, np.zeros(d), True
         # A column tells the classes apart only if both show it.
-        used = counts.all(axis=0) & Units.of(rows.x, rows.observed).varies
-        weights, solved = np.zeros(d), True
+        used = counts.all(axis=0) & varying(products.diagonal(), delta, means[0], n)
         if used.any():
-            deviations, seen = residuals(rows, means)[:, used], rows.observed[:, used].astype(float)
-            covariance = ratio(deviations.T @ deviations, seen.T @ seen)
+            seen = rows.observed.astype(float)
+            covariance = ratio(products, seen.T @ seen)[np.ix_(used, used)]
             noise = np.sqrt(np.log(d) / (n / 2))
-            delta = (means[0] - means[1])[used]
-            weights[used], solved = self.direction(covariance, delta, noise)
+            weights[used], solved = self.direction(covariance, delta[used], noise)
         facts = {
             "n_selected": int(np.count_nonzero(weights)),
             "unconverged_share": float(not solved),
@@ -93,20 +93,18 @@ def least_norm(costs: Array, matrix: Array, limits: Array) -> Array | None:
     A sparse solution meets few of the constraints with equality. So the program starts without
     any, and takes in the most violated ones until its solution satisfies them all.
     """
-    from scipy.optimize import linprog
+    from scipy.optimize import LinearConstraint, milp
 
     solution, taken = np.zeros(len(costs)), np.zeros(len(limits), bool)
     both_signs = np.tile(costs / np.median(costs), 2)
     while True:
-        excess = np.where(taken, 0.0, matrix @ solution - limits)
-        if not (violated := np.count_nonzero(excess > _SLACK)):
+        excess = np.where(taken, -np.inf, matrix @ solution - limits)
+        if not (excess > _SLACK).any():
             return solution
-        taken[np.argsort(-excess)[: min(violated, max(_FIRST_BATCH, taken.sum()))]] = True
-        rows = matrix[taken]
-        # Presolving a dense program takes longer than solving it.
-        found = linprog(
-            both_signs, np.hstack([rows, -rows]), limits[taken], options={"presolve": False}
-        )
+        taken[np.argsort(-excess)[: max(_FIRST_BATCH, 2 * taken.sum())]] = True
+        constraints = LinearConstraint(np.hstack([matrix[taken], -matrix[taken]]), ub=limits[taken])
+        # `milp` reaches the solver sooner than `linprog`. Presolving takes longer than solving.
+        found = milp(both_signs, constraints=constraints, options={"presolve": False})
         if not found.success:
             return None
         solution = found.x[: len(costs)] - found.x[len(costs) :]

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 from mcengine.engine.arrays import Array
@@ -17,7 +16,8 @@ from mcengine.engine.component import Component
 from mcengine.engine.fitting.imputation import SWEEPS, fit_complete_rows, fit_filled
 from mcengine.engine.fitting.per_pattern import fit_tables
 from mcengine.engine.fitting.units import in_standard_units
-from mcengine.engine.rules import LinearRule, Rule
+from mcengine.engine.populations.base import Sample
+from mcengine.engine.rules import LinearRule, PatternTable, Rule
 from mcengine.engine.training import Training
 
 _LONGEST_FIT = 3600
@@ -202,6 +202,8 @@ class IterativePerPattern(Imputing, PerPattern):
     def solve(self, signed: Array, sizes: Array) -> tuple[Array, Array]:
         """Coefficients (P, d + 1) and convergence (P,), from the rows y·(x, 1) of P segments."""
 
+    def tables(self, data_sets: Sequence[Sample]) -> list[PatternTable]:
+        return fit_tables(self.solve, self.min_count, self.gives_probability, data_sets)
+
     def fit_as_given(self, training: Training) -> Sequence[LinearRule]:
-        fit = partial(fit_tables, self.solve, self.min_count, self.gives_probability)
-        return in_standard_units(fit, training)
+        return in_standard_units(lambda given: self.tables(given.rows), training)

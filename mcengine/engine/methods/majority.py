@@ -23,8 +23,7 @@ class Majority(Method):
         return Needs.MOMENTS
 
     def fit(self, training: Training) -> Sequence[FixedWeights]:
-        moments = training.moments
-        nothing = np.zeros(moments.means.shape[-1])
+        nothing = np.zeros(training.d)
         return [
-            FixedWeights(nothing, nothing, odds) for odds in log_odds_of(moments.sizes).tolist()
+            FixedWeights(nothing, nothing, odds) for odds in log_odds_of(training.sizes).tolist()
         ]

@@ -9,7 +9,6 @@ nothing from that, so it is handed to scikit-learn's compiled loop, which makes 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from mcengine.engine.arrays import Array, slices
 from mcengine.engine.cell import Cell
@@ -94,7 +93,7 @@ class _Scan:
     """Segments read round and round, until a whole turn has no mistake or the epochs are spent."""
 
     def __init__(self, signed: Array, sizes: Array, epochs: int) -> None:
-        self.rows = np.concatenate([signed, np.zeros((_WINDOWS[-1], signed.shape[1]))])
+        self.rows = signed
         self.sizes, self.starts, self.limit = sizes, np.cumsum(sizes) - sizes, epochs * sizes
         self.weights = np.zeros((len(sizes), signed.shape[1]))
         self.visited = np.zeros(len(sizes), np.intp)
@@ -117,8 +116,7 @@ class _Scan:
         return np.take(_WINDOWS, choice)
 
     def advance(self, group: Array, window: int, steps: int) -> None:
-        width = self.rows.shape[1]
-        windows = sliding_window_view(self.rows, (window, width))[:, 0]
+        ahead = np.arange(window)
         sizes, starts, limit = self.sizes[group], self.starts[group], self.limit[group]
         weights, visited = self.weights[group], self.visited[group]
         clean_until = self.clean_until[group]
@@ -128,12 +126,13 @@ class _Scan:
             position = visited % sizes
             room = np.minimum(sizes - position, window) * (visited < limit)
             position += starts
-            np.less_equal((windows[position] @ weights[:, :, None])[..., 0], 0, out=wrong[:, :-1])
+            coming = self.rows.take(position[:, None] + ahead, axis=0, mode="clip")
+            np.less_equal((coming @ weights[:, :, None])[..., 0], 0, out=wrong[:, :-1])
             first = wrong.argmax(axis=1)
             mistake = first < room
             visited += np.minimum(first + 1, room)
             position += first
-            weights += self.rows.take(position, axis=0) * mistake[:, None]
+            weights += self.rows.take(position, axis=0, mode="clip") * mistake[:, None]
             clean_until = np.where(mistake, visited + sizes, clean_until)
         self.weights[group], self.visited[group] = weights, visited
         self.clean_until[group], self.goal[group] = clean_until, np.minimum(clean_until, limit)

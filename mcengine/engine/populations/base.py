@@ -13,7 +13,7 @@ from mcengine.engine.gaps.base import Gaps
 from mcengine.engine.gaps.logit import NormalStatistics, PilotStatistics, Statistics
 
 
-@dataclass(frozen=True)
+@dataclass
 class Sample:
     """x (n, d) with 0 at the gaps, observed (n, d), and True where the label is +1."""
 

@@ -5,14 +5,15 @@ import pytest
 from sklearn import linear_model
 
 from mcengine.engine.fitting.logistic_em import fit_normal_logistic
+from mcengine.engine.fitting.quasi_newton import fit_large_logistic
 from mcengine.engine.methods.logistic import LogisticRegression
+from mcengine.engine.populations.base import Sample
 from tests.support.kernels import is_separated
 
 
 def fitted(x, y, ridge=1e-6):
-    signed = np.column_stack([x, np.ones(len(x))]) * y[:, None]
-    (fit,), (converged,) = LogisticRegression(ridge=ridge).solve(signed, np.array([len(x)]))
-    return fit, converged
+    (table,) = LogisticRegression(ridge=ridge).tables([Sample(x, np.ones(x.shape, bool), y > 0)])
+    return np.append(table.weights, table.biases), not table.unconverged[0]
 
 
 @pytest.mark.parametrize("n", [450, 1200], ids=["separated", "overlapping"])
@@ -32,16 +33,28 @@ def test_wide_fits_match_scikit_learn(n, kind):
     np.testing.assert_allclose(x @ fit[:-1] + fit[-1], scores, atol=1e-7 * np.abs(scores).max())
 
 
-@pytest.mark.parametrize(("n", "d", "origin"), [(30_000, 10, 0), (3000, 100, 0), (6000, 50, 1e4)])
-def test_a_huge_fit_is_within_a_hundredth_of_a_standard_error_of_the_maximum(n, d, origin):
+@pytest.mark.parametrize(
+    ("n", "d", "origin", "ridge"),
+    [(30_000, 10, 0, 1e-6), (3000, 100, 0, 1e-6), (6000, 50, 1e4, 1e-6), (3000, 100, 0, 500.0)],
+)
+def test_a_large_fit_is_within_a_hundredth_of_a_standard_error_of_the_maximum(n, d, origin, ridge):
     rng = np.random.default_rng(0)
     y = rng.choice([-1.0, 1.0], n)
     x = rng.standard_normal((n, d)) + 0.3 * rng.standard_normal((n, 1)) + y[:, None] / np.sqrt(d)
-    fit, converged = fitted(x + origin, y)
-    oracle = linear_model.LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-12).fit(x, y)
-    errors = (x + origin) @ fit[:-1] + fit[-1] - oracle.decision_function(x)
-    assert converged
+    fit = fit_large_logistic(Sample(x + origin, np.ones(x.shape, bool), y > 0), ridge)
+    oracle = linear_model.LogisticRegression(C=1 / ridge, solver="newton-cholesky", tol=1e-12)
+    errors = (x + origin) @ fit[:-1] + fit[-1] - oracle.fit(x, y).decision_function(x)
     assert np.sqrt(oracle.predict_proba(x).prod(axis=1) @ errors**2) < 0.01
+    np.testing.assert_array_equal(fitted(x + origin, y, ridge)[0], fit)
+
+
+def test_a_large_fit_that_declines_keeps_its_place_among_the_others():
+    rng = np.random.default_rng(0)
+    x, seen = rng.standard_normal((30_000, 10)), np.ones((30_000, 10), bool)
+    labels = [x[:, j] + noise * rng.logistic(size=len(x)) > 0 for j, noise in enumerate((1, 0, 1))]
+    tables = LogisticRegression().tables([Sample(x, seen, each) for each in labels])
+    assert [table.weights.argmax() for table in tables] == [0, 1, 2]
+    assert [table.unconverged[0] for table in tables] == [False, True, False]
 
 
 @pytest.mark.parametrize(
