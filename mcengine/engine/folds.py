@@ -21,6 +21,7 @@ from mcengine.engine.problem import FOLDS, Problem, Setting
 from mcengine.engine.risk.evaluators import evaluate
 from mcengine.engine.risk.fit import Fit, Measurement
 from mcengine.engine.training import draw_training
+from mcengine.engine.warned import muted
 
 FOLD_COLUMNS = [f"{kind}_{k}" for kind in ("fold", "third") for k in range(FOLDS)] + ["third"]
 # With up to this share of the rows for training, the splits themselves differ enough.
@@ -46,7 +47,7 @@ def fitted_on_third(fit: Fit) -> Fit | None:
     """None where it is not needed, or where the method cannot do with so few rows."""
     table, n = fit.setting.population, fit.problem.cell.get("n")
     if fit.fitted_by and isinstance(table, FinitePopulation) and n > _SMALL_SHARE * table.size:
-        with suppress(Exception):
+        with suppress(Exception), muted():
             (rule,) = fit.fitted_by.fit(draw_training(_FirstThird(fit.problem), [fit.repetition]))
             return replace(fit, rule=rule)
     return None
@@ -59,7 +60,7 @@ def fold_row(
     if whole is None:
         return {}
     part = None
-    with suppress(Exception):  # a rule of few rows may fail only when it predicts
+    with suppress(Exception), muted():  # a rule of few rows may fail only when it predicts
         if refit and metric:
             part = metric.by_fold(refit, test)
         elif refit:

@@ -1,7 +1,6 @@
 """Fitted rules. Their form, not the method that made them, decides how risk is computed."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -29,10 +28,6 @@ class Rule(ABC):
     def rewind(self) -> None:
         """Makes a rule that draws random numbers answer its next call as it did its first."""
         return
-
-    def muted(self) -> AbstractContextManager[None]:
-        """Surrounds calls on made-up rows, whose warnings would say nothing about the study."""
-        return nullcontext()
 
     @property
     def ranks(self) -> bool:

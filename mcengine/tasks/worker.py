@@ -18,6 +18,7 @@ from mcengine.engine.metrics.columns import COLUMN_BY_NAME
 from mcengine.engine.problem import Problem
 from mcengine.engine.risk.fit import Measurement
 from mcengine.engine.threads import one_thread
+from mcengine.engine.warned import WARNINGS
 from mcengine.store.buffers import column
 from mcengine.store.schema import MEASURED, SHARED
 from mcengine.tasks.blocks import Block, Outcome, Packed
@@ -97,7 +98,7 @@ def _attempt(block: Block, collectors: dict[str, _Collector], outcome: Outcome, 
         for job, wanted, rows in zip(block.jobs, block.wanted, computed, strict=True):
             kept = [rows[repetition - block.repetitions.start] for repetition in wanted]
             collectors[job.table].add(job, columns, wanted, kept)
-        outcome.warnings.update(calls.WARNINGS)
+        outcome.warnings.update(WARNINGS)
         return
     for part in parts:
         _attempt(part, collectors, outcome, edits)

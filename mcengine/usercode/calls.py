@@ -5,7 +5,6 @@ import random
 import sys
 import time
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -15,11 +14,10 @@ import numpy as np
 
 from mcengine.engine.component import Mistake
 from mcengine.engine.threads import one_thread
+from mcengine.engine.warned import WARNINGS
 from mcengine.usercode.boosting import one_core
 from mcengine.usercode.files import Code
 
-# How often each (label, warning) was raised in the block that is being computed.
-WARNINGS: Counter[tuple[str, str]] = Counter()
 _FOR_DEVELOPERS = (DeprecationWarning, PendingDeprecationWarning, ImportWarning, ResourceWarning)
 
 

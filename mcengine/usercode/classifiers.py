@@ -1,7 +1,5 @@
 """A user's fitted scikit-learn style classifier as a rule."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +10,6 @@ from mcengine.engine.arrays import Array, with_nan
 from mcengine.engine.component import Mistake
 from mcengine.engine.rules import Rule
 from mcengine.usercode import checks
-from mcengine.usercode.calls import WARNINGS
 from mcengine.usercode.plugins.functions import Enter
 
 
@@ -40,15 +37,6 @@ class ClassifierRule(Rule):
 
     def rewind(self) -> None:
         self._calls = 0
-
-    @contextmanager
-    def muted(self) -> Iterator[None]:
-        before = WARNINGS.copy()
-        try:
-            yield
-        finally:
-            WARNINGS.clear()
-            WARNINGS.update(before)
 
     def predict(self, x: Array, observed: Array) -> tuple[Array, Array | None]:
         classifier: Any = self.original

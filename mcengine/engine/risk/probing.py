@@ -23,6 +23,7 @@ from mcengine.engine.risk.pieces import listed_formulas
 from mcengine.engine.rules import FixedWeights, LinearRule
 from mcengine.engine.streams import Purpose
 from mcengine.engine.training import draw_training
+from mcengine.engine.warned import muted
 
 _CHECKED_ROWS = 256
 _UNUSUAL_MASKS = 64
@@ -202,7 +203,7 @@ def probed(fits: Sequence[Fit], score: Callable[[Fit], Measurement | None]) -> S
         if not (law_of(fit.setting) or fit.setting.shared(listed_formulas)):
             continue
         probe, row = _Probe(fit), None
-        with suppress(_NotAffine), fit.rule.muted():
+        with suppress(_NotAffine), muted():
             row = score(linear := replace(fit, rule=_stand_in(fit, probe)))
         fit.rule.rewind()
         if row:

@@ -11,6 +11,7 @@ from mcengine.reports.analysis.real_tables import Splits
 from tests.support.runs import run_here, write_grid
 
 METRICS = """
+import warnings
 import numpy as np
 from mcengine import plugin
 
@@ -26,6 +27,8 @@ def picky(y):
 @plugin.method
 def centroids(y, means, fewest=0):
     assert len(y) >= fewest
+    if len(y) < 90:
+        warnings.warn("few rows")
     return plugin.LinearRule(means[1] - means[0], centre=means.mean(axis=0))
 """
 
@@ -137,6 +140,7 @@ def test_the_second_fit_is_the_fit_on_a_third_and_may_fail(tmp_path, grid):
     folds = pd.read_parquet(tmp_path / "out/folds").sort_values("repetition")
     picky = folds.method.str.contains("90")
     assert folds.third[picky].isna().all() and folds.fold_0.notna().all()
+    assert "few rows" not in (tmp_path / "out/manifest.json").read_text()
 
     table = pd.read_csv(tmp_path / "rows.csv")
     x, y = table[list("abc")].to_numpy(), table.y.to_numpy()
@@ -150,6 +154,20 @@ def test_the_second_fit_is_the_fit_on_a_third_and_may_fail(tmp_path, grid):
     for repetition, change in enumerate(folds.third[~picky]):
         order = problem._order(problem.population(repetition), repetition)
         assert change == pytest.approx(risk(order[:30], order[90:]) - risk(order[:90], order[90:]))
+
+
+def test_the_folds_of_a_classifier_that_guesses_do_not_depend_on_their_block(tmp_path, grid):
+    guess = {"name": "guess", "estimator": "sklearn.dummy:DummyClassifier"}
+    guess["params"] = {"strategy": "stratified"}
+    grid |= {"methods": [guess], "n": 90, "repetitions": 2}
+    run_here(grid, tmp_path / "later")
+    for name in ("later", "at once"):
+        run_here(grid | {"metrics": ["brier"]}, tmp_path / name)
+    later, at_once = (
+        pd.read_parquet(tmp_path / name / "folds").sort_values(["metric", "repetition"]).third
+        for name in ("later", "at once")
+    )
+    assert later.tolist() == at_once.tolist() and later.abs().sum() > 0
 
 
 def test_precision_stops_at_the_floor_and_says_so(tmp_path, grid):
