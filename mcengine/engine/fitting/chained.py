@@ -54,17 +54,31 @@ class Donors:
         """`values` (m,) and `predictions` (B, m). A column that is never observed gives 0."""
         if not values.size:
             return cls(np.zeros((len(predictions), 1)), predictions)
-        predictions = predictions + _JITTER * rng.random(predictions.shape)
-        order = predictions.argsort(axis=1)
-        ranked = np.take_along_axis(predictions, order, axis=1)
-        return cls(values[order], (ranked[:, :-_DONORS] + ranked[:, _DONORS:]) / 2)
+        ranked, order = _ranked(predictions + _JITTER * rng.random(predictions.shape))
+        return cls(values.take(order), (ranked[:, :-_DONORS] + ranked[:, _DONORS:]) / 2)
 
     def draw(self, predictions: Array, rng: np.random.Generator) -> Array:
         """A value for each of the predictions (B, g)."""
         chosen = rng.integers(min(_DONORS, self.values.shape[1]), size=predictions.shape)
-        for own, borders, wanted in zip(chosen, self.borders, predictions, strict=True):
-            own += borders.searchsorted(wanted)
-        return np.take_along_axis(self.values, chosen, axis=1)
+        # Searching in order is several times faster than at random.
+        for own, borders, wanted, order in zip(
+            chosen, self.borders, *_ranked(predictions), strict=True
+        ):
+            own[order] += borders.searchsorted(wanted)
+        chosen += self.values.shape[1] * np.arange(len(chosen))[:, None]
+        return np.asarray(self.values.take(chosen))
+
+
+def _ranked(values: Array) -> tuple[Array, Array]:
+    """Each row of (B, m) in order, and the places that its entries came from.
+
+    A place is written into the last bits of its value, since `sort` is far faster than `argsort`.
+    """
+    last_bits = (1 << values.shape[1].bit_length()) - 1
+    keys = values.view(np.int64) & ~last_bits
+    keys |= np.arange(values.shape[1])
+    keys.view(float).sort(axis=1)
+    return keys.view(float), keys & last_bits
 
 
 @dataclass(frozen=True)
@@ -160,8 +174,8 @@ def _sweep_rows(
             if rng is not None and matching:
                 # A strong ridge would huddle the donors, and send every gap to the outermost ones.
                 ridges[j], shown = ridge.clip(max=w), np.flatnonzero(observed[0, :, j])
-                predictions = (data @ fitted[:, :, None])[:, shown, 0]
-                donors[j] = Donors.of(data[0, shown, j], predictions, rng)
+                predictions = (data @ fitted[:, :, None])[:, :, 0].take(shown, axis=1)
+                donors[j] = Donors.of(data[0, :, j].take(shown), predictions, rng)
                 values = donors[j].draw(values, rng) * rows[:, :, w]
             elif rng is not None:
                 values += spread[:, None] * rng.standard_normal(values.shape) * rows[:, :, w]
