@@ -11,6 +11,7 @@ which multiplies M by Γ(1 + z)·Γ(2 − z).
 """
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -80,15 +81,21 @@ class _Transform:
     def _picked(self, chosen: Array, *arrays: Array) -> list[Array]:
         return [np.broadcast_to(each, chosen.shape)[chosen] for each in arrays]
 
+    @cached_property
+    def _known_terms(self) -> dict[bytes, Array]:
+        """A contour that does not lean asks for those at its foot again and again."""
+        return {}
+
     def _log_terms(self, c: Array) -> Array:
         """log E[exp(−c·term); seen] at real c (P, N), as (P, J, N)."""
-        values, small = self._by_taylor(c)
-        log_psi = np.log(np.where(small, values, 1)) + self.log_seen
-        if not small.all():
-            picked = self._picked(~small, self.alpha, self.gamma, self.w * c[:, None])
-            log_psi[~small] = psi_parts(*picked)[0]
-        terms: Array = log_psi + self.log_scale - self.a * c[:, None]
-        return terms
+        if (key := c.tobytes()) not in self._known_terms:
+            values, small = self._by_taylor(c)
+            log_psi = np.log(np.where(small, values, 1)) + self.log_seen
+            if not small.all():
+                picked = self._picked(~small, self.alpha, self.gamma, self.w * c[:, None])
+                log_psi[~small] = psi_parts(*picked)[0]
+            self._known_terms[key] = log_psi + self.log_scale - self.a * c[:, None]
+        return self._known_terms[key]
 
     def _log_total(self, log_terms: Array, real: Array) -> Array:
         ahead = log_terms - self.log_missing
@@ -154,16 +161,21 @@ def mnar_loss(
     w: Array,
     shares: Array,
     given_pattern: bool = False,
-    brier: bool = False,
+    with_brier: bool = False,
 ) -> Array:
-    """Σ_k shares_k·P(S_k < 0), or the Brier score, for R rules. NaN where it is not certain.
+    """Σ_k shares_k·P(S_k < 0) for R rules, as (1, R), or with their Brier scores, as (2, R).
+
+    A loss is NaN where it is not certain. With few terms, both cost little more than one.
 
     On class k a rule's score is b + Σ_seen (a_kj + w_j·e_j), before the sign k. b is (R,), a is
     (R, 2, d) and 0 where w (R, d) is, and `shares` is (R, 2). With `given_pattern`, the result is
     conditional on seeing all coordinates with a weight.
     """
+    kinds = 1 + with_brier
+    brier = np.arange(kinds * len(b))[:, None] >= len(b)
+    b, a, w, shares = (np.concatenate([each] * kinds) for each in (b, a, w, shares))
     margins, real = CLASS_SIGNS * b[:, None], w != 0
-    constant = shares * (expit(-margins) ** 2 if brier else (1 - np.sign(margins)) / 2)
+    constant = shares * np.where(brier, expit(-margins) ** 2, (1 - np.sign(margins)) / 2)
     empty = ~real.any(axis=1, keepdims=True)
     loss: Array = row_dot(
         constant, empty + np.zeros(2) if given_pattern else np.exp(real @ selection.log_missing.T)
@@ -176,11 +188,12 @@ def mnar_loss(
     for part in slices(len(order), counts.max(initial=1), 1 << 11):
         rows = order[part]
         kept = np.argsort(~real[rows], axis=1, kind="stable")[:, : counts[rows].max()]
-        scores = _scores(selection, margins[rows], a[rows], w[rows], kept, given_pattern, brier)
+        own = margins[rows], a[rows], w[rows], brier[rows]
+        scores = _scores(selection, *own, kept, given_pattern)
         # An attempt that overflows comes back as NaN.
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             loss[rows] = _integrate(scores, shares[rows], loss[rows], given_pattern)
-    return loss
+    return loss.reshape(kinds, -1)
 
 
 def _scores(
@@ -188,9 +201,9 @@ def _scores(
     margins: Array,
     a: Array,
     w: Array,
+    brier: Array,
     kept: Array,
     given_pattern: bool,
-    brier: bool,
 ) -> _Transform:
     """Of the coordinates `kept` (R, J), with the two classes of a rule next to each other."""
 
@@ -215,7 +228,7 @@ def _scores(
         log_seen=log_seen,
         log_scale=np.where(w == 0, -np.inf, -log_seen if given_pattern else 0),
         taylor=taylor,
-        noise=np.repeat(1 / spread if brier else 0 * spread, 2, axis=0),
+        noise=np.repeat(brier / spread, 2, axis=0),
     )
 
 

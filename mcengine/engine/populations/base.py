@@ -199,6 +199,10 @@ class Patterns(ABC):
     @abstractmethod
     def brier(self, weights: Array, biases: Array) -> Array: ...
 
+    def losses(self, weights: Array, biases: Array, brier: bool) -> list[Array]:
+        """The error and, if asked for, the Brier score. Together they may cost less."""
+        return [loss(weights, biases) for loss in (self.error, self.brier)[: 1 + brier]]
+
     @property
     @abstractmethod
     def bayes_error(self) -> Array: ...

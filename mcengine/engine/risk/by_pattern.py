@@ -51,7 +51,8 @@ def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Mea
     negative -= own.error(np.zeros((count, d)), np.ones(count)).sum()
     rest = np.array([1 - own.mass.sum() - negative, negative])
     margins = CLASS_SIGNS * rule.fallback_score
-    risk = float(own.error(rule.weights, rule.biases).sum() + rest @ (1 - np.sign(margins)) / 2)
+    losses = own.losses(rule.weights, rule.biases, rule.gives_probability)
+    risk = float(losses[0].sum() + rest @ (1 - np.sign(margins)) / 2)
     if not risk > law.smallest_remainder:
         return None
     # What is not known of Bayes is exact on the own patterns, and sampled on the others.
@@ -70,7 +71,7 @@ def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Mea
             best = floor = law.population.given(np.ones((1, d), bool)).bayes_brier[0]
             for each, counted in [(own, np.ones(count)), *others]:
                 best += (each.bayes_brier - floor * each.mass) @ counted
-        brier = own.brier(rule.weights, rule.biases).sum() + rest @ expit(-margins) ** 2
+        brier = losses[1].sum() + rest @ expit(-margins) ** 2
         row["probability_mse"] = brier - best
     row |= {name: own.mass @ flag for name, flag in rule.flags(rule.patterns).items()}
     return row | {"fallback_share": max(rest.sum(), 0)}
@@ -80,11 +81,11 @@ def all_patterns(fits: Sequence[Fit]) -> Scored:
     for fit, law in _with_law(fits):
         if not (isinstance(rule := fit.rule, LinearRule) and (every := law.every) and law.bayes):
             continue
-        coefficients = rule.coefficients(every.masks)
-        if (risk := float(every.error(*coefficients).sum())) >= 0:
+        losses = every.losses(*rule.coefficients(every.masks), rule.gives_probability)
+        if (risk := float(losses[0].sum())) >= 0:
             row = law.bayes.exact_row(risk)
             if rule.gives_probability:
-                row["probability_mse"] = np.sum(every.brier(*coefficients) - every.bayes_brier)
+                row["probability_mse"] = np.sum(losses[1] - every.bayes_brier)
             flags = rule.flags(every.masks)
             yield fit, row | {name: every.mass @ flag for name, flag in flags.items()}
 
@@ -116,10 +117,10 @@ class _Tally:
         if rule.gives_probability:
             parts["probability_mse"] = nothing
         if isinstance(rule, LinearRule):
-            coefficients = rule.coefficients(patterns.masks)
-            parts["excess_risk"] = (patterns.error(*coefficients) - patterns.bayes_error).clip(0)
+            losses = patterns.losses(*rule.coefficients(patterns.masks), rule.gives_probability)
+            parts["excess_risk"] = (losses[0] - patterns.bayes_error).clip(0)
             if rule.gives_probability:
-                parts["probability_mse"] = patterns.brier(*coefficients) - patterns.bayes_brier
+                parts["probability_mse"] = losses[1] - patterns.bayes_brier
             parts |= {name: patterns.mass * f for name, f in rule.flags(patterns.masks).items()}
         for name, values in parts.items():
             self.parts[name].append(values)

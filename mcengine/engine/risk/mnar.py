@@ -33,32 +33,32 @@ class _GivenMasks(Patterns):
     def __init__(self, law: "MNARLaw", masks: Array, shares: Array) -> None:
         self.law, self.masks, self.shares, self.mass = law, masks, shares, shares.sum(axis=1)
 
-    def _expected(self, weights: Array, biases: Array, brier: bool) -> Array:
+    def losses(self, weights: Array, biases: Array, brier: bool) -> list[Array]:
         law = self.law
         a, w = weights[:, None] * law.half_gaps, weights * law.spreads
         at_centre = biases + weights @ law.population.centre
-        return mnar_loss(law.selection, at_centre, a, w, self.shares, True, brier)
+        return list(mnar_loss(law.selection, at_centre, a, w, self.shares, True, brier))
 
     def error(self, weights: Array, biases: Array) -> Array:
-        return self._expected(weights, biases, brier=False)
+        return self.losses(weights, biases, brier=False)[0]
 
     def brier(self, weights: Array, biases: Array) -> Array:
-        return self._expected(weights, biases, brier=True)
+        return self.losses(weights, biases, brier=True)[1]
 
     @cached_property
-    def _bayes_rule(self) -> tuple[Array, Array]:
+    def _of_bayes(self) -> list[Array]:
         classes = self.law.population
         weights = self.masks * classes.bayes_weights
         evidence = classes.prior_log_odds + ~self.masks @ self.law.evidence
-        return weights, evidence - weights @ classes.centre
+        return self.losses(weights, evidence - weights @ classes.centre, brier=True)
 
-    @cached_property
+    @property
     def bayes_error(self) -> Array:
-        return self.error(*self._bayes_rule)
+        return self._of_bayes[0]
 
-    @cached_property
+    @property
     def bayes_brier(self) -> Array:
-        return self.brier(*self._bayes_rule)
+        return self._of_bayes[1]
 
     @cached_property
     def approx_error(self) -> Array:
@@ -76,23 +76,25 @@ class MNARLaw(MaskLaw):
         # A gap adds the log ratio of its chances in the two classes to the Bayes score.
         self.evidence = selection.log_missing[0] - selection.log_missing[1]
 
-    def _of_bayes(self, brier: bool) -> float | None:
+    @cached_property
+    def of_bayes(self) -> list[float]:
+        """Its risk and its Brier score, each NaN if its integral failed."""
         weights = self.population.bayes_weights[None]
         bias = np.array([self.population.prior_log_odds + self.evidence.sum()])
-        (loss,) = self.of_sums(weights, -self.evidence * (weights != 0), bias, brier)
-        return float(loss) if loss >= 0 else None
+        losses = self.of_sums(weights, -self.evidence * (weights != 0), bias, brier=True)
+        return [float(each) for (each,) in losses]
 
     @cached_property
     def bayes(self) -> BayesRisk | None:
-        risk, complete = self._of_bayes(brier=False), self.population.complete_risk
-        return None if risk is None else BayesRisk(complete, max(risk - complete, 0.0))
+        risk, complete = self.of_bayes[0], self.population.complete_risk
+        return BayesRisk(complete, max(risk - complete, 0.0)) if risk >= 0 else None
 
-    @cached_property
+    @property
     def bayes_brier(self) -> float | None:
-        return self._of_bayes(brier=True)
+        return self.of_bayes[1] if self.of_bayes[1] >= 0 else None
 
     def of_sums(self, weights: Array, offsets: Array, biases: Array, brier: bool) -> Array:
-        """Of R rules biases + Σ_seen (offsets + weights·(x − the classes' centre))."""
+        """`mnar_loss` of R rules biases + Σ_seen (offsets + weights·(x − the classes' centre))."""
         a = weights[:, None] * self.half_gaps + offsets[:, None]
         shares = np.tile(self.population.shares, (len(biases), 1))
         return mnar_loss(self.selection, biases, a, weights * self.spreads, shares, False, brier)
@@ -151,10 +153,9 @@ def fixed_weights(fits: Sequence[Fit]) -> Scored:
             continue
         weights = np.array([rule.weights for rule in rules.values()])
         offsets = weights * [law.population.centre - rule.centre for rule in rules.values()]
-        arrays = weights, offsets, np.array([rule.bias for rule in rules.values()])
-        risks, errors = law.of_sums(*arrays, brier=False), np.full(len(rules), np.nan)
-        if law.bayes_brier is not None and any(fit.rule.gives_probability for fit in rules):
-            errors = law.of_sums(*arrays, brier=True) - law.bayes_brier
+        biases = np.array([rule.bias for rule in rules.values()])
+        losses = law.of_sums(weights, offsets, biases, any(f.rule.gives_probability for f in rules))
+        risks, errors = losses[0], losses[-1] - law.of_bayes[1]
         for fit, risk, error in zip(rules, risks.tolist(), errors.tolist(), strict=True):
             if risk >= 0:
                 of_probability = {"probability_mse": error} if fit.rule.gives_probability else {}

@@ -116,43 +116,38 @@ class _Probe:
         if not (1e-50 < size < 1e50 and np.abs(first + second - 2 * middle).max() <= 1e-6 * size):
             raise _NotAffine
 
-    def at_centre(self, masks: Array) -> Array:
-        x = np.broadcast_to(self.centre, masks.shape)
-        scores = self.scores(x, masks).astype(float)
-        if (tied := scores == 0).any():
-            scores[tied] = _TIE * np.sign(self.predict(x[tied], masks[tied])[0])
-        return scores
-
-    def slopes(self, masks: Array, at_centre: Array) -> Array:
-        weights, (rows, columns) = np.zeros(masks.shape), np.nonzero(masks)
-        at_centre = np.where(np.abs(at_centre) == _TIE, 0, at_centre)
-        for part in slices(len(rows), masks.shape[1], _ENTRIES_PER_CALL):
+    def affine(self, masks: Array) -> tuple[Array, Array]:
+        """The scores (P,) at the centre and the slopes (P, d), from as few calls as may be."""
+        # A step along one further column, which the classifier never sees, stays at the centre.
+        centre, moved = np.append(self.centre, 0), np.append(self.centre + self.step, 0)
+        rows, columns = np.nonzero(np.column_stack([masks, np.ones(len(masks), bool)]))
+        scores = np.zeros((len(masks), len(centre)))
+        for part in slices(len(rows), len(centre), _ENTRIES_PER_CALL):
             row, column = rows[part], columns[part]
-            x, moved = np.tile(self.centre, (len(row), 1)), (self.centre + self.step)[column]
-            x[np.arange(len(row)), column] = moved
-            rise = self.scores(x, masks[row]) - at_centre[row]
-            weights[row, column] = rise / (moved - self.centre[column])
-        return weights
+            x = np.tile(centre, (len(row), 1))
+            x[np.arange(len(row)), column] = moved[column]
+            scores[row, column] = self.scores(x[:, :-1], masks[row])
+        at_centre = scores[:, -1]
+        slopes = masks * (scores[:, :-1] - at_centre[:, None]) / (moved - centre)[:-1]
+        if (tied := at_centre == 0).any():
+            at_centre[tied] = _TIE * np.sign(self.predict(self.centre, masks[tied])[0])
+        return at_centre, slopes
 
     def fixed_weights(self, budget: int) -> FixedWeights:
         """If each coordinate adds a term of its own, rows that show just one reveal them all."""
         d = len(self.centre)
-        (bias,), weights, alone = self.at_centre(np.zeros((1, d), bool)), np.zeros(d), np.zeros(d)
-        for part in slices(d, d, _ENTRIES_PER_CALL):
-            single = np.eye(part.stop - part.start, d, part.start, bool)
-            alone[part] = self.at_centre(single)
-            weights += self.slopes(single, alone[part]).sum(axis=0)
+        weights, scores = np.zeros(d), np.zeros(d + 1)
+        for part in slices(d + 1, 2 * d, _ENTRIES_PER_CALL):  # The last mask shows nothing.
+            scores[part], slopes = self.affine(np.eye(part.stop - part.start, d, part.start, bool))
+            weights += slopes.sum(axis=0)
+        alone, bias = scores[:d], scores[d]
         shift = np.divide(alone - bias, weights, out=np.zeros(d), where=weights != 0)
         rule = FixedWeights(weights, self.centre - shift, float(bias))
         unusual = self.rng.random((_UNUSUAL_MASKS, d)) < np.linspace(0, 1, _UNUSUAL_MASKS)[:, None]
         if 1 << d <= min(MOST_ENUMERATED, budget // 16):
             unusual = np.vstack([unusual, all_masks(d)])
-        self.confirm_rule(rule, self.rows.x, self.rows.observed)
         self.challenge(unusual, *rule.coefficients(unusual), copies=2)
         return rule
-
-    def confirm_rule(self, rule: LinearRule, x: Array, masks: Array) -> None:
-        self.confirm_scores(x, masks, *rule.coefficients(masks))
 
 
 @dataclass
@@ -166,8 +161,7 @@ class _ProbedPatterns(LinearRule):
         self.rows_left -= int(observed.sum()) + 4 * len(observed)
         if self.rows_left < 0:
             raise _NotAffine
-        at_centre = self.probe.at_centre(observed)
-        weights = self.probe.slopes(observed, at_centre)
+        at_centre, weights = self.probe.affine(observed)
         biases = at_centre - weights @ self.probe.centre
         self.probe.challenge(observed, weights, biases, -(-_CHECKED_ROWS // len(observed)))
         return weights, biases
@@ -183,9 +177,11 @@ def _stand_in(fit: Fit, probe: _Probe) -> LinearRule:
         with suppress(_NotAffine):
             rule = probe.fixed_weights(budget)
             # A classifier that treats some patterns apart has met them in training.
-            (rows,) = draw_training(fit.problem, [fit.repetition]).rows
-            for part in slices(min(len(rows.x), budget), d, _ENTRIES_PER_CALL):
-                probe.confirm_rule(rule, rows.x[part], rows.observed[part])
+            (trained,) = draw_training(fit.problem, [fit.repetition]).rows
+            rows = concatenate([probe.rows, trained.take(slice(budget))])
+            for part in slices(len(rows.x), d, _ENTRIES_PER_CALL):
+                masks = rows.observed[part]
+                probe.confirm_scores(rows.x[part], masks, *rule.coefficients(masks))
             return rule
     if (
         cell.get("patterns") * probe.rows.observed.sum(axis=1).mean() > budget

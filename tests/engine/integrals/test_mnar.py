@@ -62,7 +62,7 @@ def two_coordinates(selection, b, a, w):
 @given(SLOPES, INTERCEPTS, SIGNALS, BIASES, SEEDS)
 def test_two_coordinates_match_nested_quadrature(slope, intercept, signal, bias, seed):
     selection, a, w = case(2, slope, intercept, signal, seed)
-    (found,) = mnar_loss(selection, np.array([bias]), a, w, SHARES)
+    ((found,),) = mnar_loss(selection, np.array([bias]), a, w, SHARES)
     assert found == pytest.approx(two_coordinates(selection, bias, a[0], w[0]), rel=1e-7, abs=0)
 
 
@@ -73,8 +73,8 @@ def test_the_product_is_the_sum_over_patterns(slope, intercept, signal, bias, se
     (selection, a, w), masks = case(4, slope, intercept, signal, seed), all_masks(4)
     shares = SHARES * np.exp(masks @ selection.log_seen.T + ~masks @ selection.log_missing.T)
     rules = np.full(16, bias), a * masks[:, None], w * masks
-    each = mnar_loss(selection, *rules, shares, given_pattern=True, brier=brier)
-    (found,) = mnar_loss(selection, np.array([bias]), a, w, SHARES, brier=brier)
+    each = mnar_loss(selection, *rules, shares, given_pattern=True, with_brier=brier)[-1]
+    (found,) = mnar_loss(selection, np.array([bias]), a, w, SHARES, with_brier=brier)[-1]
     # The Brier score of a pattern may decline where it is too small to count in the sum.
     assert found == pytest.approx(np.nansum(each) if brier else each.sum(), rel=1e-7, abs=0)
 
@@ -84,7 +84,7 @@ def test_the_product_is_the_sum_over_patterns(slope, intercept, signal, bias, se
 def test_a_flat_link_gives_the_risk_under_blind_gaps(d, intercept, signal, bias, seed):
     (selection, a, w), b = case(d, 0.0, intercept, signal, seed), np.array([bias])
     expected = independent_risk(w, 0 * w, b, a[0] / w, 1.0, 0.3, expit(intercept))
-    found = mnar_loss(selection, b, a, w, SHARES)
+    (found,) = mnar_loss(selection, b, a, w, SHARES)
     np.testing.assert_allclose(found, expected, rtol=1e-7, equal_nan=False)
 
 
@@ -94,7 +94,7 @@ def test_the_brier_score_of_one_coordinate(slope, bias):
     gap, signs = expit(selection.alpha + slope * e), np.array([[1], [-1]])
     loss = gap * expit(-signs * bias) ** 2 + (1 - gap) * expit(-signs * (bias + a[0] + w * e)) ** 2
     expected = SHARES @ loss @ (width * np.exp(-e * e / 2)) / np.sqrt(2 * np.pi)
-    found = mnar_loss(selection, np.array([bias]), a, w, SHARES, brier=True)
+    _, found = mnar_loss(selection, np.array([bias]), a, w, SHARES, with_brier=True)
     np.testing.assert_allclose(found, expected, rtol=1e-7)
 
 
