@@ -110,7 +110,7 @@ def split(column: Series, reading: Reading) -> Cells:
     column = column.infer_objects() if column.dtype == object else column
     if column.dtype.kind in "iuf":
         numbers = column.to_numpy(float, na_value=np.nan)
-        stored_as = getattr(column.dtype, "numpy_dtype", column.dtype)
+        stored_as = column[:0].to_numpy().dtype
         marked = _is_marked(numbers, reading, stored_as if stored_as.kind == "f" else float)
         return Cells(np.where(marked, np.nan, numbers), [], np.full(len(numbers), -1))
     texts = _texts(column)
@@ -153,8 +153,9 @@ def encode(name: str, column: Series, reading: Reading) -> tuple[Column, Array]:
     elif (numbers := cells.as_numbers()) is not None:
         return Column(name), numbers
     else:
-        has_numbers = reading.numeric or not np.isnan(cells.numbers).all()
-        if doubt := doubt_of_words(cells.words, int(np.sum(cells.places >= 0)), has_numbers):
+        distinct = np.unique(cells.numbers[~np.isnan(cells.numbers)])
+        beside = distinct if reading.numeric or len(distinct) else None
+        if doubt := doubt_of_words(cells.words, int(np.sum(cells.places >= 0)), beside):
             raise Ambiguous(doubt)
     if len(cells.words) > MOST_LEVELS:
         raise Ambiguous(Doubt(f"has over {MOST_LEVELS:,} categories, the limit", ("merge", "drop")))

@@ -3,9 +3,9 @@
 import csv
 import gzip
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -34,7 +34,7 @@ TOO_FEW_NAMES = (
 # A space there keeps DuckDB from skipping an empty line, and from miscounting an empty last cell.
 _EMPTY_END = re.compile(r"\n(?<=[\n,;\t|]\n)")
 _TEXT = pd.ArrowDtype(pa.string())
-_UNREAD = ".zip .7z .bz2 .xz .zst .numbers .rds .rda .rdata .feather .json .pkl"
+_UNREAD = ".zip .7z .bz2 .xz .zst .numbers .rds .rda .rdata .feather .json .pkl .por"
 _SET_SEPARATOR = 'set separator to the mark between its values: ",", ";", "\\t", "|" or " "'
 
 
@@ -46,6 +46,8 @@ class Sheet:
     typed: bool
     # What to try if no table is found in it.
     mend: str = _SET_SEPARATOR
+    # Stata and SPSS store numbers, and for some columns the words that those stand for.
+    labels: Mapping[str, Mapping[Any, str]] = field(default_factory=dict)
 
 
 def is_blank(rows: pd.DataFrame) -> Array:
@@ -148,24 +150,39 @@ def _aligned(path: Path, dialect: Dialect) -> pd.DataFrame:
 
 
 def _workbook(path: Path, dialect: Dialect) -> Sheet:
-    with pd.ExcelFile(path, engine="calamine") as book:
-        names = list(map(str, book.sheet_names))
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    with CalamineWorkbook.from_path(path) as book:
+        sheets = sorted(book.sheets_metadata, key=lambda x: x.visible != SheetVisibleEnum.Visible)
+        names = [each.name for each in sheets]
         if (name := dialect.sheet or names[0]) not in names:
             raise BadValue(f"has no sheet {shown(name)}: {nearest(name, names)}")
-        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+        sheet = book.get_sheet_by_name(name)
+    cells = pd.DataFrame(sheet.to_python(skip_empty_area=False), dtype=object)
+    # A cell that is merged with those below it shows its value in all of their rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        if top < len(cells) and left < cells.shape[1]:
+            cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
     mend = f'name the right one of its sheets, {shown(names)}, with sheet = "…"'
-    return _of_text(cells[dialect.skip :].fillna("").map(text_of).astype(_TEXT), 0, mend)
+    return _of_text(cells[dialect.skip :].map(text_of).astype(_TEXT), 0, mend)
 
 
 def _parquet(path: Path) -> pd.DataFrame:
     from pyarrow.dataset import dataset
 
-    parts = dataset(path, partitioning="hive")
-    _check_size(parts.count_rows(), len(parts.schema))
+    parts = dataset(path)
+    # Arrow would take the first file's columns for those of all.
+    schemas = [each.physical_schema for each in parts.get_fragments()]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    _check_size(parts.count_rows(), len(schema))
     # pandas restores only those of its categoricals that hold text.
-    stored = (parts.schema.pandas_metadata or {}).get("columns", [])
+    stored = (schema.pandas_metadata or {}).get("columns", [])
     declared = {each["name"] for each in stored if each["pandas_type"] == "categorical"}
-    frame = pd.read_parquet(path)
+    # Folders such as site=Bern stand for a column, which Polars writes into the files as well.
+    for folder in Path(parts.files[0]).parts[len(path.parts) : -1]:
+        if "=" in folder and (key := folder.partition("=")[0]) not in schema.names:
+            schema, declared = schema.append(pa.field(key, pa.string())), declared | {key}
+    frame = pd.read_parquet(path, schema=schema)
     return frame.astype({name: "category" for name in frame if str(name) in declared})
 
 
@@ -180,14 +197,20 @@ def _arff(path: Path, dialect: Dialect) -> pd.DataFrame:
     return frame.astype({name: "category" for name in kinds if isinstance(kinds[name], list)})
 
 
-def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
-    """A column in which only some values have a label, such as "refused", is not declared."""
-    partly = [
-        name
-        for name, column in frame.select_dtypes("category").items()
-        if column.cat.categories.inferred_type != "string"
-    ]
-    return frame.astype(dict.fromkeys(partly, object))
+def _stata(path: Path) -> Sheet:
+    reader: Any = pd.read_stata(path, convert_categoricals=False, iterator=True)
+    with reader:
+        frame, sets = reader.read(), reader.value_labels()
+    # Only this list tells which set of labels a column uses.
+    used = zip(frame.columns, reader._lbllist, strict=True)
+    return Sheet(frame, typed=True, labels={name: sets[key] for name, key in used if key in sets})
+
+
+def _by_readstat(path: Path, reader: str) -> Sheet:
+    import pyreadstat  # pandas would read a 0 in a transport file as 5e-79
+
+    frame, facts = getattr(pyreadstat, reader)(path)
+    return Sheet(frame, typed=True, labels=facts.variable_value_labels)
 
 
 def _sheet(path: Path, dialect: Dialect) -> Sheet:
@@ -197,14 +220,13 @@ def _sheet(path: Path, dialect: Dialect) -> Sheet:
         case ".arff":
             return Sheet(_arff(path, dialect), typed=True)
         case ".dta":
-            return Sheet(_labelled(pd.read_stata(path)), typed=True)
+            return _stata(path)
         case ".sav" | ".zsav":
-            return Sheet(_labelled(pd.read_spss(path)), typed=True)
-        case ".sas7bdat" | ".xpt" as suffix:
-            import pyreadstat  # pandas would read a 0 in a transport file as 5e-79
-
-            read = pyreadstat.read_xport if suffix == ".xpt" else pyreadstat.read_sas7bdat
-            return Sheet(read(path)[0], typed=True)
+            return _by_readstat(path, "read_sav")
+        case ".sas7bdat":
+            return _by_readstat(path, "read_sas7bdat")
+        case ".xpt":
+            return _by_readstat(path, "read_xport")
         case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
             return _workbook(path, dialect)
         case suffix if suffix in _UNREAD.split():

@@ -37,7 +37,8 @@ def _is_number(texts: list[str]) -> Array:
     return np.asarray(~np.isnan(numbers_in([text.replace(",", ".") for text in texts])))
 
 
-def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
+def _header_row(sheet: Sheet, target: str, declared: bool) -> tuple[int, Array]:
+    """Its place, and True for each row that repeats it, as where files were joined."""
     cells, mend, fullest = sheet.frame, sheet.mend, list[str]()
     for place in range(min(len(cells), _MOST_TITLE_ROWS)):
         (row,) = _texts(cells.iloc[[place]])
@@ -55,9 +56,15 @@ def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
             + f"\n    If its first row is data, {_NO_HEADER}." * looks_bare
             + f"\n    If those are not its columns, {mend}."
         )
+    repeats = cells.iloc[:, k].eq(cells.iat[place, k]).to_numpy(bool, na_value=False)
+    repeats = repeats & (np.arange(len(cells)) >= place)
+    # In rows that differ, or as a number, the target's name is a class.
+    if _is_number(row)[k] or (repeats.sum() > 1 and len(cells[repeats].drop_duplicates()) > 1):
+        repeats = np.zeros(len(cells), bool)
     if declared or row in ([str(j + start) for j in range(len(row))] for start in (0, 1)):
-        return place
-    below = cells.iloc[place + 1 : place + _SAMPLE_ROWS]
+        return place, repeats
+    sample = slice(place + 1, place + _SAMPLE_ROWS)
+    below = cells.iloc[sample][~repeats[sample]]
     values = [set(column) for column in zip(*_texts(below), strict=True)] or [set()] * len(row)
     numbers = _is_number(row)
     like_data = [numbers[j] or may_be_gap(name) or name in values[j] for j, name in enumerate(row)]
@@ -71,7 +78,7 @@ def _header_row(sheet: Sheet, target: str, declared: bool) -> int:
             f"has rows of data above its header in line {cells.index[place]}: move the header to "
             f"the top, or leave them out with skip = {cells.index[place] - 1}"
         )
-    return place
+    return place, repeats
 
 
 def _check_subheaders(rows: pd.DataFrame, given: int) -> None:
@@ -128,18 +135,23 @@ def with_names(
     sheet: Sheet, target: str, header: bool | None, subheaders: int
 ) -> tuple[pd.DataFrame, list[str]]:
     """The rows of data under their names, and notices for what stood around them."""
-    cells = sheet.frame
+    cells, repeats = sheet.frame, 0
     if header is False:
         if cells.shape[1] < 2:
             raise BadValue(f"has no rows of several columns: {sheet.mend}")
         names, place = [str(k + 1) for k in range(cells.shape[1])], -1
     else:
-        place = _header_row(sheet, target, declared=bool(header))
+        place, is_header = _header_row(sheet, target, declared=bool(header))
         (names,) = _texts(cells.iloc[[place]])
+        again = is_header & (np.arange(len(cells)) > place + subheaders)
+        cells = cells[~again] if (repeats := int(again.sum())) else cells
     rows, notes = _without_notes(cells.iloc[place + 1 + subheaders :])
     if len(rows) > _MOST_SUBHEADERS and header is not False:
         _check_subheaders(rows, subheaders)
     _check_lengths(rows, names)
     notices = [f"{plural(place, 'row')} above the header left out."] * (place > 0)
     notices += [f"{plural(len(notes), 'note')} left out: {shown(notes)}."] * bool(notes)
+    notices += [f"{plural(repeats, 'repeat')} of the header left out."] * bool(repeats)
+    if not names[0] and not is_blank(rows.iloc[:, :1]).all():
+        notices.append("The first column has no name, and is left out as the names of the rows.")
     return rows.set_axis(names, axis=1), notices

@@ -1,9 +1,9 @@
 """From a sheet to one array of numbers: the columns that give features, and then the label."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -58,7 +58,7 @@ def parse_table(sheet: Sheet, model: "TableModel") -> Parsed:
         frame, notices = with_names(sheet, model.target, model.header, model.subheaders)
     readings = _readings(list(frame.columns), model, sheet.typed)
     target, reading = readings.popitem()
-    labels, classes = _labels(frame[target], reading, model.positive)
+    labels, classes = _labels(frame[target], reading, model.positive, sheet.labels.get(target, {}))
     kept = ~np.isnan(labels)
     if count := int(np.sum(~kept)):
         notices.append(f"{plural(count, 'row')} with a gap in {shown(target)} left out.")
@@ -67,6 +67,8 @@ def parse_table(sheet: Sheet, model: "TableModel") -> Parsed:
     for name, reading in readings.items():
         cells = frame[name][kept] if count else frame[name]
         try:
+            if name in sheet.labels:
+                cells, reading = _labelled(cells, reading, sheet.labels[name])
             column, entries = encode(name, cells, reading)
             if np.isnan(entries).all():
                 empty.append(name)
@@ -91,6 +93,27 @@ def parse_table(sheet: Sheet, model: "TableModel") -> Parsed:
     return Parsed(np.ascontiguousarray(values[:, : len(columns) + 1]), columns, classes, notices)
 
 
+def _with_marked_labels(reading: Reading, labels: Mapping[Any, str]) -> Reading:
+    """A gap may be named by its label as well as by its number."""
+    codes = [code for code, label in labels.items() if text_of(label) in reading.marks]
+    return replace(reading, marks=[*reading.marks, *codes])
+
+
+def _labelled(cells: Series, reading: Reading, labels: Mapping[Any, str]) -> tuple[Series, Reading]:
+    """A column of Stata or SPSS holds categories if all its values have labels."""
+    reading = _with_marked_labels(reading, labels)
+    cells = cells.mask(cells.isin(["", *reading.marks]))
+    values = cells.dropna().unique().tolist()
+    named = {value: labels[value] for value in sorted(values) if value in labels}
+    if reading.numeric or not named:
+        return cells, reading
+    if len(named) < len(values) and not reading.categorical:
+        some = ", ".join(f"{text_of(k)} = {shown(label)}" for k, label in list(named.items())[:5])
+        cause = f"has labels for only some of its values, {some}"
+        raise Ambiguous(Doubt(cause, ("missing here", "numbers", "categories"), tuple(named)))
+    return cells.astype(object).replace(named).astype("category"), reading
+
+
 def _checked(column: Column, entries: Array, reading: Reading, cells: Series) -> Doubt | None:
     """Refuses numbers that are no measurements, and returns what is worth only a notice."""
     if column.levels:
@@ -104,7 +127,8 @@ def _checked(column: Column, entries: Array, reading: Reading, cells: Series) ->
         raise Ambiguous(Doubt(f"holds {huge[0]}", ("correct", "missing"), (huge[0],)))
     if reading.numeric:
         return None
-    if doubt := doubts.gap_codes(entries) or doubts.certain_ids(column.name, entries):
+    doubt = doubts.gap_codes(entries) or doubts.certain_ids(column.name, entries)
+    if doubt := doubt or (None if reading.typed else doubts.misread_thousands(entries)):
         raise Ambiguous(doubt)
     return doubts.possible_ids(entries)
 
@@ -114,7 +138,7 @@ def _with_text_names(frame: pd.DataFrame, model: "TableModel") -> pd.DataFrame:
     named = {model.target, *model.drop, *model.categories, *model.numbers}
     levels = [each for each in frame.index.names if each in named and each not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
-    return frame.set_axis(list(map(text_of, frame.columns)), axis=1)
+    return frame.iloc[model.subheaders :].set_axis(list(map(text_of, frame.columns)), axis=1)
 
 
 def _readings(names: list[str], model: "TableModel", typed: bool) -> dict[str, Reading]:
@@ -150,11 +174,14 @@ def _readings(names: list[str], model: "TableModel", typed: bool) -> dict[str, R
 
 
 def _labels(
-    target: Series, reading: Reading, positive: str | Sequence[str]
+    target: Series, reading: Reading, positive: str | Sequence[str], labels: Mapping[Any, str]
 ) -> tuple[Array, tuple[str, str]]:
     """1 for the positive class, which by default sorts last, and the names of the two classes."""
     name, is_list = shown(target.name), not isinstance(positive, str)
     wanted = list(map(text_of, positive if is_list else filter(None, [positive])))
+    words = {text_of(code): text_of(label) for code, label in labels.items()}
+    wanted = [code for x in wanted for code in [k for k in words if words[k] == x] or [x]]
+    reading = _with_marked_labels(reading, labels)
     keeps_na = reading.categorical or "NA" in wanted
     try:
         raw = split(target, replace(reading, categorical=False, typed=keeps_na))
@@ -163,12 +190,13 @@ def _labels(
     cells = raw.as_words()
     if not (levels := in_order(cells.words, ".")):
         raise BadValue(f"has no row with a value in {name}")
+    known = [words.get(each, each) for each in levels]
     unknown = [each for each in wanted if each not in levels]
     # A grade of a scale may well be absent, but an absent word is misspelt.
     if unknown and (unknown == wanted or np.isnan(numbers_in(unknown)).any()):
         raise BadValue(
             f"has no class {shown(unknown[0])}, which positive names: "
-            f"its classes are {listed(levels[:10])}"
+            f"its classes are {listed(known[:10])}"
         )
     gaps = [each for each in levels if may_be_gap(each) and each.lower() != "none"]
     has_slip = bool(gaps or twins(levels)) and not reading.categorical
@@ -178,13 +206,14 @@ def _labels(
             f". Correct a misspelt one, leave out its rows with missing = "
             f"{{ {name} = {listed(gaps[:1]) or '…'} }}, or keep them all with {keep}"
         )
-        cause = f"must hold two classes and holds {listed(levels[:6])}" + ", …" * (len(levels) > 6)
+        cause = f"must hold two classes and holds {listed(known[:6])}" + ", …" * (len(levels) > 6)
         raise BadValue(f"has the target {name}, which {cause}{mend * (len(levels) > 2)}")
     if is_list and not reading.categorical and (doubt := doubts.gap_codes(raw.numbers)):
         doubt = replace(doubt, mends=("missing here", "categories"))
         raise BadValue(f"has {explained([(str(target.name), doubt)], _MENDS)[0]}")
     wanted = [each for each in levels if each in wanted] or [levels[-1]]
     if not (others := [each for each in levels if each not in wanted]):
-        raise BadValue(f"has no class beside those that positive names, {listed(levels[:10])}")
-    classes = [" or ".join(each[:6]) + " or …" * (len(each) > 6) for each in (others, wanted)]
+        raise BadValue(f"has no class beside those that positive names, {listed(known[:10])}")
+    sides = [[words.get(each, each) for each in side] for side in (others, wanted)]
+    classes = [" or ".join(each[:6]) + " or …" * (len(each) > 6) for each in sides]
     return cells.by_word([word in wanted for word in cells.words]), (classes[0], classes[1])

@@ -16,12 +16,20 @@ AMBIGUOUS_GAPS = ("NA", "N/A", "n/a")
 USUAL_GAPS = ("", *AMBIGUOUS_GAPS, "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 # "None" is a gap to Python and a fair answer to a question, so these only get a remark.
 _POSSIBLE_GAP = re.compile(
-    r"[?.\-–—]+|\.[a-z_]|b'\?'|n[./]?a\.?|<na>|nan|null|none|missing|#[a-z/0]+[!?]|#n/a"
+    r"[?.\-–—]+|\.[a-z_]|b'\?'|n[./]?a\.?|<na>|nan|null|none|missing|#[a-z/0]+[!?]|#n/[ad]|#nv|\\n"
 )
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-_FORMATTED_NUMBER = re.compile(r"[-+−(]?[$€£]?\s*-?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*[%$€£]?\)?")
+_CURRENCY = "[$€£¥₹]|USD|EUR|GBP|CHF"
+# To keep a number as text in Excel, programs write '19 or ="19".
+_FORMATTED_NUMBER = re.compile(
+    rf"""([-+−(']|=")?({_CURRENCY})?\s*-?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*(%|{_CURRENCY})?[)"]?"""
+)
 _MEASURE = re.compile(r"-?\d+[.,]\d+\s*[^\d\s]{1,8}")
-_DATE = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\b|T)|(\d+ days?,? )?\d{1,2}:\d\d")
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(\b|T)|(\d+ days?,? )?\d{1,2}:\d\d"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?\d\d|{_MONTH} \d\d?, \d{{4}}"
+)
 _IN_FULL = {"t": "true", "f": "false", "y": "yes", "n": "no"}
 
 
@@ -61,12 +69,18 @@ def is_formatted_number(word: str) -> bool:
     return bool(_FORMATTED_NUMBER.fullmatch(word) or _MEASURE.fullmatch(word))
 
 
+def have_one_unit(words: Iterable[str]) -> bool:
+    """Such as 61 kg and 75 kg. A few of those may well name categories, as 5 mg and 10 mg do."""
+    units = {found[1] if (found := re.fullmatch(r"-?\d+ ?(\D{1,8})", x)) else "" for x in words}
+    return len(units) == 1 and "" not in units
+
+
 def twins(words: Iterable[str]) -> tuple[str, str] | None:
     """The first two that differ only in ways that are usually slips, such as Male and male."""
     by_gist: dict[str, str] = {}
     for word in words:
         gist = " ".join(unicodedata.normalize("NFKC", word).casefold().split())
-        gist = gist.strip("\"'").rstrip(".\0")
+        gist = gist.strip("\"'\u200b\u200e\ufeff").rstrip(".\0")
         if (first := by_gist.setdefault(_IN_FULL.get(gist, gist), word)) != word:
             return first, word
     return None

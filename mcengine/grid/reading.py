@@ -105,6 +105,8 @@ def _plain(value: Any, objects: dict[str, Any], in_params: bool = False) -> Any:
         return _plain_table(value, objects, in_params)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
+    elif getattr(value, "ndim", None) == 1 and not in_params:  # such as a data frame's `columns`
+        value = np.asarray(value).tolist()
     if isinstance(value, list | tuple | range):
         if len(value) > MOST_CELLS:
             raise UsageError(f"The grid has more than {MOST_CELLS:,} cells, the limit.")

@@ -111,6 +111,7 @@ def column(*values, name="x"):
         (CLEAN + "\nSource: a survey\n(4 rows),,,\n", {}),
         ("My study\n" + CLEAN.partition("\n")[2], {"header": False, "target": 4}),
         (CLEAN.replace("\n", "\r\r\n"), {}),
+        (CLEAN.replace("\n-2", "\nage,city,smokes,y\n-2"), {}),
         (SEMICOLONS.replace(".", ",").replace(";", "\t"), {"decimal": ",", "separator": "\t"}),
         (CLEAN.replace("\n", ",,\n"), {}),
         ("\n,,,\n" + CLEAN.replace("\n", "\n  \n").rstrip(), {}),
@@ -169,6 +170,14 @@ def test_pandas_files_are_the_same_table():
         (column("12%", "15%", "12%"), '"12%", not a plain number'),
         (column('"1,200.5"', 3, 4), '"1,200.5", not a plain number'),
         (column("1.5 mm", "2.5 mm", "1.5 mm"), '"1.5 mm", not a plain number'),
+        (column("'19", "'20", "'19"), "not a plain number"),
+        (column("USD 40", "USD 50", "USD 40"), '"USD 40", not a plain number'),
+        (column(*[f"{k} kg" for k in range(60, 72)] * 2), 'with a unit, such as "60 kg"'),
+        (column(1.745, 980, 2.3, 1.102), "holds 1.745 beside 980, as if a mark set off thousands"),
+        (column("rents", -99, "owns"), 'add missing = [{ "x" = [-99] }]'),
+        (column("Oslo", "Oslo\u200b", "Bern"), "spell them alike"),
+        (column(*["05jan2020"] * 3), "holds dates"),
+        (column(0, 1, 0, 1, name="Unnamed: 0"), "by its name holds ids"),
         (column(">50K", "<50K", ">50K."), 'both ">50K" and ">50K."'),
         (column("T", "F", "TRUE"), 'both "T" and "true"'),
         (column(*["2024-01-02T10:00"] * 3), "holds dates"),
@@ -283,7 +292,9 @@ def test_the_files_of_other_programs_are_the_same_table():
     frame.assign(part=list("aabb")).to_parquet("parts", partition_cols="part")
     for path in ("t.dta", "t.xlsx", "t.xpt", "t.sav", "t.pq"):
         np.testing.assert_array_equal(values_of(None, path=path), VALUES, err_msg=path)
-    np.testing.assert_array_equal(values_of(None, path="parts", drop="part"), VALUES)
+    pl.from_pandas(frame.assign(part=[1, 1, 2, 2])).write_parquet("polars", partition_by="part")
+    for path in ("parts", "polars"):
+        np.testing.assert_array_equal(values_of(None, path=path, drop="part"), VALUES)
     with pd.ExcelWriter("t.xlsx") as workbook:
         pd.DataFrame().to_excel(workbook, sheet_name="notes")
         frame.to_excel(workbook, sheet_name="rows", index=False)
@@ -293,9 +304,61 @@ def test_the_files_of_other_programs_are_the_same_table():
     assert "cannot be read" in refusal_of(CLEAN, path="t.xlsx")
 
 
+@pytest.mark.parametrize("path", ["t.dta", "t.sav"])
+def test_labelled_values_go_by_their_numbers_or_their_labels(path):
+    def write(labels):
+        frame = pd.DataFrame({"x": [1, 2, 5, -9], "y": [0, 1, 1, 0]})
+        labels = {"x": labels, "y": {0: "well", 1: "ill"}}
+        if path == "t.sav":
+            pyreadstat.write_sav(frame, path, variable_value_labels=labels)
+        else:
+            frame.to_stata(path, write_index=False, value_labels=labels)
+
+    def check(expected, **options):
+        found = values_of(None, path=path, **options)
+        np.testing.assert_array_equal(found.T, [expected, [0, 1, 1, 0]])
+
+    write({1: "rarely", 2: "rarely", 5: "often", -9: "refused"})
+    check([1, 1, 0, 2], positive="ill")
+    check([1, 1, 0, NAN], missing=-9, positive=1)
+    check([1, 2, 5, NAN], missing="refused", numbers="x")
+    assert model_of(None, path=path).facts["classes"] == ("well", "ill")
+    write({5: "5 or more", -9: "refused"})
+    assert 'some of its values, -9 = "refused", 5 = "5 or more"' in refusal_of(None, path=path)
+    check([1, 2, 5, NAN], missing=-9, numbers="x")
+    write({-9: "refused"})
+    assert 'add missing = [{ "x" = [-9] }]' in refusal_of(None, path=path)
+    check([1, 2, 5, NAN], missing=[{"x": [-9]}])
+
+
+def test_a_workbook_is_read_as_it_is_shown():
+    rows = pd.DataFrame({"site": list("aabb"), "x": [0.5, 1, 0.5, 1], "y": [0, 1, 1, 0]})
+    with pd.ExcelWriter("t.xlsx") as workbook:
+        FRAME.to_excel(workbook, sheet_name="old")
+        # pandas merges the cells of an index that repeat.
+        rows.set_index(["site", "x"]).to_excel(workbook, sheet_name="rows", startrow=1, startcol=1)
+        workbook.book.active, workbook.sheets["old"].sheet_state = 1, "hidden"
+    assert values_of(None, path="t.xlsx").T.tolist() == [[0, 0, 1, 1], [*rows.x], [*rows.y]]
+
+
+def test_a_folder_has_the_columns_of_all_its_files(tmp_path):
+    (tmp_path / "parts").mkdir()
+    pd.DataFrame({"x": [1, 2], "y": [0, 1]}).to_parquet("parts/a.parquet")
+    pd.DataFrame({"x": [0.5], "y": [0], "z": [3.5]}).to_parquet("parts/b.parquet")
+    expected = [[1, NAN, 0], [2, NAN, 1], [0.5, 3.5, 0]]
+    np.testing.assert_array_equal(values_of(None, path="parts"), expected)
+
+
+def test_a_first_column_without_a_name_does_not_vanish_in_silence():
+    assert "first column has no name" in remarks_on(CLEAN.removeprefix("age"))[0]
+
+
 def test_a_table_in_memory_is_the_same_table():
     for data in (FRAME, pl.from_pandas(FRAME), pa.Table.from_pandas(FRAME)):
         np.testing.assert_array_equal(values_of(None, path=None, data=data), VALUES)
+    survey = pd.concat([FRAME[:1].map(lambda _: "What?"), FRAME]).assign(note="x")
+    found = values_of(None, path=None, data=survey, subheaders=1, drop=survey.columns[-1:])
+    np.testing.assert_array_equal(found, VALUES)
     assert "must be a table from pandas" in refusal_of(None, path=None, data=np.eye(2))
     assert "needs either path" in refusal_of(CLEAN, data=FRAME)
 
@@ -333,6 +396,11 @@ def test_na_is_a_category_where_it_is_declared():
         ([1, 2, 5, 9, 9, 9], "9"),
         ([-999, -950, 40, 90_000], "-999"),
         ([-999, -4200.5, -999, 300, -999, -20], "-999"),
+        ([-200] * 3 + [0.5, 2, 3.5, 4], "-200"),
+        ([32767] * 3 + [k / 2 for k in range(11)], "32767"),
+        ([1.7e38] + [k / 2 for k in range(11)], "1.7e+38"),
+        ([1, 10, 100] * 3, None),
+        ([1.35, 80, 101, 101], None),
         ([-1000, -999, -998, 5], None),
         ([-1, 0, 1, 1], None),
         ([-9, -7.5, 3, 8], None),
