@@ -76,10 +76,9 @@ def doubt_of_words(words: Sequence[str], count: int, numbers: Array | None) -> D
         return Doubt(f"holds {shown(word)}, not a plain number", (*point, "plain", "categories"))
     if len(words) > 10 and have_one_unit(some):
         return Doubt(f"holds numbers with a unit, such as {shown(words[0])}", ("plain", *either))
-    if numbers is not None and 0 < len(numbers) <= 3 and all(map(_is_code, numbers)):
-        if not all(map(may_be_gap, words)):
-            cause = f"holds words and also {listed(numbers)}"
-            return Doubt(cause, ("missing here", *either), tuple(numbers.tolist()))
+    codes = () if numbers is None or len(numbers) > 3 else tuple(numbers.tolist())
+    if codes and all(map(_is_code, codes)) and not all(map(may_be_gap, words)):
+        return Doubt(f"holds words and also {listed(codes)}", ("missing here", *either), codes)
     if numbers is not None and len(words) <= 10:
         marks = tuple(sorted(words))
         return Doubt(f"holds numbers and also {listed(marks)}", ("missing", *either), marks)
@@ -115,7 +114,7 @@ def _codes_at_top(values: Array, counts: Array, sign: int) -> tuple[float, ...]:
 
 def _recurring_apart(values: Array, counts: Array) -> list[float]:
     """Codes that no list foresees, such as −200 or 32767, are whole numbers that recur."""
-    recur, few = (counts > 2) & (values == np.round(values)), np.count_nonzero(values < 0)
+    recur, few = (counts > 2) & (values == np.round(values)), int(np.sum(values < 0))
     if recur[:few].any() and few < min(len(values) - few - 1, 6):
         step = np.median(np.diff(values[few:]))
         if values[few] - values[few - 1] >= 2 * step and not (values[:few] % 1).any():

@@ -162,7 +162,7 @@ def _workbook(path: Path, dialect: Dialect) -> Sheet:
     # A cell that is merged with those below it shows its value in all of their rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
         if top < len(cells) and left < cells.shape[1]:
-            cells.iloc[top : bottom + 1, left] = cells.iat[top, left]
+            cells.iloc[top : bottom + 1, left] = text_of(cells.iat[top, left])
     mend = f'name the right one of its sheets, {shown(names)}, with sheet = "…"'
     return _of_text(cells[dialect.skip :].map(text_of).astype(_TEXT), 0, mend)
 

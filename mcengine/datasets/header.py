@@ -56,7 +56,7 @@ def _header_row(sheet: Sheet, target: str, declared: bool) -> tuple[int, Array]:
             + f"\n    If its first row is data, {_NO_HEADER}." * looks_bare
             + f"\n    If those are not its columns, {mend}."
         )
-    repeats = cells.iloc[:, k].eq(cells.iat[place, k]).to_numpy(bool, na_value=False)
+    repeats = cells.iloc[:, k].eq(str(cells.iat[place, k])).to_numpy(bool, na_value=False)
     repeats = repeats & (np.arange(len(cells)) >= place)
     # In rows that differ, or as a number, the target's name is a class.
     if _is_number(row)[k] or (repeats.sum() > 1 and len(cells[repeats].drop_duplicates()) > 1):
