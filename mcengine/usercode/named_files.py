@@ -2,22 +2,25 @@
 
 All that can be known of them is the texts that the code holds. A name may be put together from
 pieces, as in f"{folder}/cov_{d}.parquet", so every file counts that the pieces could spell.
+Nor does Python tell when code asks whether a file exists, so then the list of such files counts.
 """
 
 import glob
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from mcengine.usercode.modules import is_users
-from mcengine.usercode.reads import is_installed
+from mcengine.usercode.reads import LIST, is_installed
 
 _SUFFIXES = (".parquet", ".pq", ".feather", ".arrow", ".orc", ".h5", ".hdf5", ".nc", ".duckdb")
 # Python opens text files for NumPy and pandas, but not for these.
 _TEXT_READERS, _TEXT_SUFFIXES = {"polars", "duckdb"}, (".csv", ".tsv", ".json")
+_PROBING = {"exists", "isfile", "is_file"}
 _LONGEST_LIST = 1000
 
 
@@ -25,17 +28,21 @@ def named_files(value: Any) -> list[str]:
     """Those that a function, or any other value, may name."""
     texts = {text for text in _texts(value, {}) if "\0" not in text}
     suffixes = _SUFFIXES + (_TEXT_SUFFIXES if _TEXT_READERS & sys.modules.keys() else ())
-    endings = {os.path.basename(text) for text in texts if text.lower().endswith(suffixes)}
-    folders = {"", *texts, *map(os.path.dirname, texts)}
-    patterns = (
-        os.path.join(glob.escape(os.path.expanduser(folder)), f"*{glob.escape(ending)}")
-        for ending in endings
-        for folder in folders
-    )
-    found = {path for pattern in patterns for path in glob.glob(pattern)}
+    names = set(map(os.path.basename, texts))
+    folders = {os.path.expanduser(x) for x in ("", *texts, *map(os.path.dirname, texts))}
+    folders = {each for each in folders if os.path.isdir(each or os.curdir)}
+
+    def spelt(endings: Iterable[str]) -> list[str]:
+        ends = ["*" + glob.escape(each.lstrip("*")).replace("[*]", "*") for each in endings]
+        return [os.path.join(glob.escape(folder), end) for end in ends for folder in folders]
+
+    opened = {name for name in names if name.lower().endswith(suffixes)}
+    probed = filter(re.compile(r"\.[A-Za-z]\w*$").search, names if texts & _PROBING else ())
+    lists = [LIST + each for each in spelt({*probed, *(x for x in opened if "*" in x)})]
+    found = {path for pattern in spelt(opened) for path in glob.glob(pattern)}
     # A Parquet table may be a folder.
     inside = (os.path.join(top, x) for path in found for top, _, xs in os.walk(path) for x in xs)
-    return sorted(filter(os.path.isfile, [*found, *inside]))
+    return sorted([*filter(os.path.isfile, [*found, *inside]), *lists])
 
 
 def _texts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
@@ -50,7 +57,7 @@ def _texts(value: Any, seen: dict[int, Any]) -> Iterator[str]:
 def _inside(value: Any) -> list[Any]:
     """What the user's own code can reach from here. Libraries are not entered."""
     if isinstance(value, CodeType):
-        return list(value.co_consts)
+        return [*value.co_consts, *_PROBING.intersection(value.co_names)]
     if isinstance(value, CellType):
         return [value.cell_contents] if value != CellType() else []
     if isinstance(value, FunctionType) and not is_installed(value.__code__.co_filename):

@@ -227,6 +227,75 @@ def test_a_default_that_is_read_at_import_counts(tmp_path, monkeypatch):
     np.testing.assert_allclose(risks[0] + risks[1], 1)
 
 
+BY_CELL = """
+import glob, os
+import duckdb
+FOLDER = {folder!r}
+
+@plugin.method
+def biased(means, n):
+    return plugin.LinearRule(means[1] - means[0], bias=1e6 * ({is_biased}))
+"""
+
+
+@pytest.mark.parametrize(
+    "is_biased",
+    [
+        "os.environ.get(f'BIAS_{n}') == 'on'",
+        "os.getenv('BIASED', '') == str(n)",
+        "f'BIAS_{n}' in os.environ",
+        "f'{n}.csv' in os.listdir(FOLDER)",
+        "any(str(n) in x for x in glob.glob('*.csv', root_dir=FOLDER))",
+        "any(x.stem == str(n) for x in Path(FOLDER).rglob('*.csv'))",
+        "os.path.exists(f'{FOLDER}/{n}.csv')",
+        """(n,) in duckdb.execute('from read_csv(?)', [f'{FOLDER}/*.csv']).fetchall()""",
+    ],
+)
+def test_a_variable_or_a_new_file_that_changes_one_cell_counts(tmp_path, monkeypatch, is_biased):
+    def is_unbiased():
+        study = run_plugin(tmp_path, source, methods="biased", n=[20, 40])
+        return study.rows().query("n == 40").risk.mean() < 0.4
+
+    (folder := tmp_path / "data").mkdir()
+    (folder / "0.csv").write_text("n\n0\n")
+    source = BY_CELL.format(folder=str(folder), is_biased=is_biased)
+    assert is_unbiased()
+    (folder / "40.csv").write_text("n\n40\n")
+    monkeypatch.setenv("BIAS_40", "on")
+    monkeypatch.setenv("BIASED", "40")
+    assert not is_unbiased()
+
+
+def test_only_the_variables_and_lists_that_the_code_asks_for_count(tmp_path, monkeypatch):
+    monkeypatch.setenv("OWN", "earlier")
+    body = """import os; os.environ["OWN"] = "set"; dict(os.environ), os.environ.copy(), Path.home()
+    [os.getenv(each) for each in ("OWN", "SLURM_JOB_ID", "API_TOKEN", "SIGN")]
+    list(HERE.glob("*.txt")); return rule(means, 1)"""
+    first, _, untouched, _ = reads_by_method(tmp_path, body)
+    listed = f"the list of files {tmp_path / 'far/*.txt'}"
+    assert ([name for name, _ in first], untouched) == (
+        ["the environment variable SIGN", listed],
+        [],
+    )
+    (tmp_path / "far/notes.md").touch()
+    assert not any(reads.changed(*each) for each in first)
+    (tmp_path / "far/sign.txt").unlink()
+    assert reads.changed(*first[1])
+    (tmp_path / "far").rename(tmp_path / "gone")
+    assert not reads.changed(*first[1])
+
+
+@pytest.mark.parametrize("asked", ["os.environ['SIGN']", "os.getenv('SIGN', -1)"])
+def test_a_variable_that_is_gone_counts_if_the_code_can_do_without(tmp_path, monkeypatch, asked):
+    monkeypatch.setenv("SIGN", "1")
+    (read,), *_ = reads_by_method(tmp_path, f"import os; return rule(means, float({asked}))")
+    assert not reads.changed(*read)
+    monkeypatch.setenv("SIGN", "-1")
+    assert reads.changed(*read)
+    monkeypatch.delenv("SIGN")
+    assert reads.changed(*read) == ("getenv" in asked)
+
+
 def test_options_that_a_call_changes_are_new_in_the_next(tmp_path):
     source = """
     @plugin.method

@@ -117,11 +117,12 @@ from mcengine import plugin
 
 @plugin.model
 def shifted(d):
-    return plugin.GaussianClasses([[0] * d, [float(os.environ["SHIFT"])] * d])
+    return plugin.GaussianClasses([[0] * d, [float(os.environ.copy()["SHIFT"])] * d])
 
 @plugin.method
 def biased(means):
-    return plugin.LinearRule(means[1] - means[0], means.mean(axis=0), float(os.environ["BIAS"]))
+    bias = float(os.environ.copy()["BIAS"])
+    return plugin.LinearRule(means[1] - means[0], means.mean(axis=0), bias)
 
 @plugin.method
 def steady(means):

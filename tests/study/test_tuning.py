@@ -135,7 +135,8 @@ def test_a_tuned_function_is_checked_for_stale_rows_like_any_other(tmp_path, mon
     def scaled(means, factors=(1.0, 1.0)):
         from os import environ
 
-        return plugin.LinearRule(float(environ["SIGN"]) * min(factors) * (means[1] - means[0]))
+        sign = float(environ.copy()["SIGN"])
+        return plugin.LinearRule(sign * min(factors) * (means[1] - means[0]))
 
     methods = [{"name": scaled, "tune": {"factors": [(1.0, 2.0), (3.0, 2.0)]}}]
     risks = []
