@@ -6,12 +6,14 @@ from itertools import count
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import mcengine
 from mcengine.errors import UsageError
 from mcengine.store.folder import Folder
 from mcengine.store.superseding import set_aside
+from mcengine.study.archive.corrections import correction_of
 from tests.support.runs import KEY, ROOT, assert_same_bits, cli, run_here, stored, write_grid
 
 GRID = {
@@ -76,6 +78,18 @@ def test_a_later_release_computes_the_corrected_rows_again_and_no_others(later_r
     with pytest.raises(UsageError, match="Upgrade mcengine"):
         run_here(grid, out)
     assert mcengine.load(out).complete
+
+
+@pytest.mark.parametrize(
+    ("keys", "former"),
+    [({"snr": 1}, None), ({"model": "logistic", "beta": 1, "evaluation": "integrate"}, 64)],
+)
+def test_a_row_whose_keys_have_changed_is_corrected_although_its_risk_stays(keys, former, tmp_path):
+    grid = {"methods": "bayes", "d": 2, "eta": 0, "mechanism": "mar", "repetitions": 1}
+    run_here(grid | keys, tmp_path)
+    (row,) = pq.read_table(tmp_path / "risk").to_pylist()
+    assert row["patterns"] != former
+    assert correction_of(row | {"patterns": former, "version": "1.1.0", "metric": None})
 
 
 def test_a_crash_at_any_step_loses_and_doubles_no_row(tmp_path, monkeypatch):

@@ -76,8 +76,13 @@ def _draws_correlated_sums(row: Row) -> bool:
 def _integrates_informative_gaps(row: Row) -> bool:
     if row.tested("mechanism") not in ("mar", "mnar") or row.scoring != "auto":
         return False
-    normal = row.has("model", "gaussian", "pattern_mixture") or row.is_users("model")
-    return normal and 0 < float(row.tested("eta")) < 1
+    # At η = 0 and 1 the risk stays, but the row gains the key `patterns`.
+    return row.has("model", "gaussian", "pattern_mixture") or row.is_users("model")
+
+
+def _loses_patterns(row: Row) -> bool:
+    informative = row.tested("mechanism") in ("mar", "mnar")
+    return informative and row.has("model", "logistic") and row.patterns is not None
 
 
 def _probes_a_classifier(row: Row) -> bool:
@@ -114,6 +119,7 @@ _OF_1_2: dict[str, Callable[[Row], bool]] = {
         row.is_users("mechanism") or "@" in row.tested("mechanism")
     ),
     "the risk under mar and mnar is integrated by default": _integrates_informative_gaps,
+    "patterns is no key of a logistic model under mar and mnar": _loses_patterns,
     "rare masks are looked for wherever masks are sampled": lambda row: (
         row.evaluated_by == "patterns" and row.measure == "risk"
     ),
