@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,6 +27,7 @@ from mcengine.usercode.helpers import (
     text_of,
 )
 from mcengine.usercode.modules import Imports, package_of, take_packages
+from mcengine.usercode.named_files import named_at_import
 
 # A fixed name for the file that the grid names, whose own may hold spaces or shadow a library.
 _MAIN = "_own_method"
@@ -122,6 +123,8 @@ class Code:
             if own.main is None:
                 module = self._import()
                 confirm(self.helpers)
+                named = partial(named_at_import, self.sources.values())
+                reads.note_named(self.digest, "", self.digest, named)
                 own.main = module
             yield own.main
 

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,8 +20,9 @@ from mcengine.usercode.reads import LIST, is_installed
 
 _SUFFIXES = (".parquet", ".pq", ".feather", ".arrow", ".orc", ".h5", ".hdf5", ".nc", ".duckdb")
 # Python opens text files for NumPy and pandas, but not for these.
-_TEXT_READERS, _TEXT_SUFFIXES = {"polars", "duckdb"}, (".csv", ".tsv", ".json")
+_TEXT_READERS, _TEXT_SUFFIXES = {"polars", "duckdb", "pyarrow.csv"}, (".csv", ".tsv", ".json")
 _PROBING = {"exists", "isfile", "is_file"}
+_READING = re.compile("|".join(["read_", "scan_", "open_", "File$", "Dataset$", *_PROBING]))
 _LONGEST_LIST = 1000
 
 
@@ -43,6 +45,18 @@ def named_files(value: Any) -> list[str]:
     # A Parquet table may be a folder.
     inside = (os.path.join(top, x) for path in found for top, _, xs in os.walk(path) for x in xs)
     return sorted([*filter(os.path.isfile, [*found, *inside]), *lists])
+
+
+def named_at_import(sources: Iterable[str]) -> list[str]:
+    """Those that the top level of these modules may read."""
+    texts: list[Any] = []
+    for source in sources:
+        with suppress(SyntaxError):  # a package may hold a template
+            top = compile(source, "", "exec")
+            if any(map(_READING.match, top.co_names)):
+                texts += [each for each in top.co_consts if not isinstance(each, CodeType)]
+                texts += _PROBING.intersection(top.co_names)
+    return named_files(texts)
 
 
 def _texts(value: Any, seen: dict[int, Any]) -> Iterator[str]:

@@ -26,6 +26,7 @@ from mcengine.usercode.code_hash import IMPORTS, canonical_module
 
 # A larger file counts by its size and date, which spares each worker from reading it twice.
 _MOST_HASHED_BYTES = 10**8
+_SCRIPTS = (".r", ".jl", ".m", ".py", ".sh", ".do", ".stan")
 _SCANNERS = ("glob", "importlib._bootstrap_external")
 # A read is named by a file's path, or by one of these and a pattern of paths or a variable.
 LIST, _VARIABLE = "the list of files ", "the environment variable "
@@ -74,6 +75,8 @@ class _Watch:
     copies: tuple[str, ...] = ()
     # The instruction that last asked for the names of all variables, as dict(os.environ) does.
     copying: tuple[CodeType, int] | None = None
+    # By variable: the value that users' code gave it, and the one that it had.
+    overwritten: dict[str, tuple[str, str | None]] = field(default_factory=dict)
     generation: int = 0
 
 
@@ -142,10 +145,10 @@ def _whole(read: str) -> str:
 
 
 def _is_output(whole: str) -> bool:
-    """Whether the code writes to it, as to a log or a cache. A variable counts until it is set."""
+    """Whether the code writes to it, as to a log or a cache."""
     if whole.startswith(LIST):
         return any(fnmatch(path, whole[len(LIST) :]) for path in _WATCH.written)
-    return whole in _WATCH.written and not whole.startswith(_VARIABLE)
+    return whole in _WATCH.written
 
 
 def changed(path: str, digest: str) -> bool:
@@ -171,7 +174,7 @@ def start_generation() -> None:
 
 def _stamp(path: str) -> _Stamp:
     if path.startswith(_VARIABLE):
-        value = os.environ.get(path.removeprefix(_VARIABLE).removesuffix(_REQUIRED))
+        value = _variable(path.removeprefix(_VARIABLE).removesuffix(_REQUIRED))
         return None if value is None and path.endswith(_REQUIRED) else ascii(value)
     if path.startswith(LIST):
         return _listed(path.removeprefix(LIST))
@@ -207,8 +210,10 @@ def _install_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         # Any thread may get here, so the running code is looked up only once.
         if event in _EVENTS and (call := _WATCH.running) and not isinstance(arguments[0], int):
-            with suppress(OSError, ValueError):
+            with suppress(OSError, TypeError, ValueError):
                 _EVENTS[event](call, sys._getframe(1), *arguments)
+        elif event == "os.putenv":
+            _WATCH.overwritten.pop(os.fsdecode(arguments[0]), None)
 
     sys.addaudithook(hook)
     # Python has no audit event for reading a variable.
@@ -260,14 +265,29 @@ def _opened(call: _Call, frame: FrameType, file: Any, _: Any = None, flags: int 
     if not _is_input(path) or (opener := _opener(frame, call)) is None:
         return
     if flags & _WRITING:  # a log or a cache, which is the code's result and not its input
-        _note_written(os.path.abspath(path))
+        _WATCH.written.add(os.path.abspath(path))
     else:
-        _note_read(call.code, IMPORTS if opener and path.endswith(".py") else opener, path)
+        # A module is read only once, for all the functions that import it.
+        for name in {opener, IMPORTS} if opener and path.endswith(".py") else {opener}:
+            _note_read(call.code, name, path)
 
 
 def _set(call: _Call, frame: FrameType, name: Any, value: Any) -> None:
-    for suffix in ("", _REQUIRED):
-        _note_written(_VARIABLE + os.fsdecode(name) + suffix)
+    _WATCH.overwritten[os.fsdecode(name)] = os.fsdecode(value), _variable(os.fsdecode(name))
+
+
+def _variable(name: str) -> str | None:
+    """Its value as it was given from outside, before users' code set another."""
+    own, given = _WATCH.overwritten.get(name, (None, None))
+    return given if (value := os.environ.get(name)) == own else value
+
+
+def _started(call: _Call, frame: FrameType, _: Any, words: Any, folder: Any, __: Any) -> None:
+    """What another program reads cannot be seen, but its command names its script."""
+    for word in [words] if isinstance(words, str) else map(os.fsdecode, words):
+        for script in {word, *word.split()}:
+            if script.lower().endswith(_SCRIPTS):
+                _opened(call, frame, os.path.join(folder or "", script))
 
 
 _EVENTS: dict[str, Callable[..., None]] = {
@@ -279,6 +299,7 @@ _EVENTS: dict[str, Callable[..., None]] = {
     "pathlib.Path.glob": lambda call, at, folder, pattern: _globbed(call, at, pattern, folder),
     "pathlib.Path.rglob": lambda call, at, folder, end: _globbed(call, at, f"**/{end}", folder),
     "os.putenv": _set,
+    "subprocess.Popen": _started,
 }
 
 
@@ -287,11 +308,6 @@ def _is_input(path: str) -> bool:
     if is_installed(whole) or is_copy(whole) or whole.startswith(_SYSTEM_FOLDERS):
         return False
     return "__pycache__" not in path  # such as what Numba has compiled
-
-
-def _note_written(whole: str) -> None:
-    _WATCH.written.add(whole)
-    _WATCH.stamps.pop(whole, None)
 
 
 def _note_read(digest: str, opener: str, path: str) -> None:
@@ -312,7 +328,9 @@ def _opener(frame: FrameType | None, call: _Call) -> str | None:
             return name if call.is_main(code.co_filename) and name.isidentifier() else ""
         if code.co_name == "<module>" or module.startswith(_BYSTANDERS):
             return None
-        if module.startswith("mcengine.usercode"):
-            return "" if threading.get_ident() == call.thread else None
+        if module.startswith("mcengine.") and threading.get_ident() != call.thread:
+            return None
+        if module.startswith(("mcengine.usercode", "concurrent.futures", "multiprocessing.pool")):
+            return ""
         frame = frame.f_back
     return None

@@ -266,10 +266,9 @@ def test_a_variable_or_a_new_file_that_changes_one_cell_counts(tmp_path, monkeyp
     assert not is_unbiased()
 
 
-def test_only_the_variables_and_lists_that_the_code_asks_for_count(tmp_path, monkeypatch):
-    monkeypatch.setenv("OWN", "earlier")
-    body = """import os; os.environ["OWN"] = "set"; dict(os.environ), os.environ.copy(), Path.home()
-    [os.getenv(each) for each in ("OWN", "SLURM_JOB_ID", "API_TOKEN", "SIGN")]
+def test_only_the_variables_and_lists_that_the_code_asks_for_count(tmp_path):
+    body = """import os; dict(os.environ), os.environ.copy(), Path.home()
+    [os.getenv(each) for each in ("SLURM_JOB_ID", "API_TOKEN", "SIGN")]
     list(HERE.glob("*.txt")); return rule(means, 1)"""
     first, _, untouched, _ = reads_by_method(tmp_path, body)
     listed = f"the list of files {tmp_path / 'far/*.txt'}"
@@ -283,6 +282,42 @@ def test_only_the_variables_and_lists_that_the_code_asks_for_count(tmp_path, mon
     assert reads.changed(*first[1])
     (tmp_path / "far").rename(tmp_path / "gone")
     assert not reads.changed(*first[1])
+
+
+@pytest.mark.parametrize(
+    ("top", "sign"),
+    [
+        ("import runpy", "runpy.run_path(f'{FOLDER}/far.py')['SIGN']"),
+        ("import subprocess as s", "s.check_output(['sh', f'{FOLDER}/sign.sh'])"),
+        (
+            "from concurrent.futures import ThreadPoolExecutor as Pool",
+            "Pool(1).submit(np.loadtxt, f'{FOLDER}/sign.txt').result()",
+        ),
+        ("import pandas; SIGNS = pandas.read_parquet(f'{FOLDER}/sign.parquet')", "SIGNS.sign[0]"),
+        ("import os; os.environ.setdefault('SIGN', '1')", "os.environ['SIGN']"),
+    ],
+)
+def test_other_ways_to_read_count_and_only_after_a_change(tmp_path, monkeypatch, top, sign):
+    def write(value):
+        write_sign(tmp_path / "far/far.py", value)
+        (tmp_path / "far/sign.txt").write_text(str(value))
+        (tmp_path / "far/sign.sh").write_text(f"echo {value}")
+        pd.DataFrame({"sign": [value]}).to_parquet(tmp_path / "far/sign.parquet")
+
+    method = SIGNED.replace("(means)", "(means, n)").replace(
+        "lab.SIGN", f"float({sign}) ** (n > 20)"
+    )
+    source = f"FOLDER = {str(tmp_path / 'far')!r}\n{top}{method}"
+    monkeypatch.setenv("SIGN", "")
+    monkeypatch.delenv("SIGN")
+    write(1)
+    for _ in range(2):
+        before = run_plugin(tmp_path, source, methods="centroids", n=[20, 40]).rows()
+    assert not (tmp_path / "out/superseded").exists()
+    write(-1)
+    monkeypatch.setenv("SIGN", "-1")
+    after = run_plugin(tmp_path, source, methods="centroids", n=[20, 40]).rows()
+    np.testing.assert_allclose((before.risk + after.risk)[after.n == 40], 1)
 
 
 @pytest.mark.parametrize("asked", ["os.environ['SIGN']", "os.getenv('SIGN', -1)"])
