@@ -20,7 +20,7 @@ from mcengine.engine.cell import Cell
 from mcengine.engine.covariances import AR1, Covariance, Equicorrelated, Factor
 
 _BATCH_WORDS, _MOST_BATCH_ROWS = 1 << 15, 1 << 12
-_DIGITS = 8
+_DIGITS, _LAGS_AT_ONCE = 8, 8
 # Correlations below this are dropped. Rounding changes the Cholesky factor of C as much.
 _ROUNDING = 1e-14
 
@@ -49,9 +49,17 @@ def _unpacked(words: Array) -> Array:
     return np.unpackbits(words.view(np.uint8), bitorder="little").reshape(*words.shape, 64)
 
 
-def _set_bits(words: Array) -> Array:
-    counts: Array = np.bitwise_count(words).sum(axis=0, dtype=np.uint16)
-    return counts
+def _seen_together(words: Array, lags: int) -> Array:
+    """From masks (W, d), N_jk at k = j + lag as (lags, d). Past the last k it means nothing."""
+    # As one line, the words are joined three times faster.
+    line, both = np.append(words, np.zeros(lags, words.dtype)), np.empty(words.size, words.dtype)
+    counts = np.empty((_LAGS_AT_ONCE, words.size), np.uint8)
+    pairs = np.empty((lags, words.shape[1]), np.uint16)
+    for part in slices(lags, 1, _LAGS_AT_ONCE):
+        for lag, own in zip(range(lags)[part], counts, strict=False):
+            np.bitwise_count(np.bitwise_and(line[lag : lag - lags], line[:-lags], both), own)
+        counts[: len(pairs[part])].reshape(-1, *words.shape).sum(1, np.uint16, pairs[part])
+    return pairs
 
 
 class ClassSums(ABC):
@@ -128,12 +136,7 @@ class _ChainSums(ClassSums):
         correlations = correlations[np.abs(correlations) > _ROUNDING]
         pairs = np.zeros((len(correlations), d))
         for words, _ in self.batches():
-            # As one line, the words are joined three times faster. What wraps around is cut off.
-            line, both = words.ravel(), np.zeros_like(words)
-            for lag, together in enumerate(pairs):
-                end = len(line) - lag
-                np.bitwise_and(line[lag:], line[:end], out=both.ravel()[:end])
-                together[: d - lag] += _set_bits(both)[: d - lag]
+            pairs += _seen_together(words, len(pairs))
         counts = pairs[0].copy()
         pairs[0] += counts == 0  # Such a sum is 0, and stands apart from the others.
         band = pairs * correlations[:, None] * self.covariance.variances
@@ -171,7 +174,7 @@ class _FactorSums(ClassSums):
     def totals(self) -> tuple[Array, Array]:
         counts, seen = np.zeros(self.d), np.zeros((self.d, self.rank))
         for words, factors in self.batches():
-            counts += _set_bits(words)
+            counts += np.bitwise_count(words).sum(axis=0, dtype=np.uint16)
             by_word = factors.reshape(len(words), 64, self.rank)
             for part in slices(len(words), 64 * self.d):
                 seen += (_unpacked(words[part]).astype(float) @ by_word[part]).sum(axis=0)
