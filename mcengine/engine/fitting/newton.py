@@ -62,7 +62,7 @@ def _centred_stack(signed: Array, places: Array, real: Array) -> tuple[Array, Ar
     signs = rows[:, None, :, -1].copy()
     centre = (signs @ rows)[:, 0] / real.sum(axis=1, keepdims=True)
     centre[:, -1] = 0.0
-    if width <= _WIDEST_BY_COLUMN < length and not _is_large(rows):
+    if width <= _WIDEST_BY_COLUMN < length:
         columns = np.subtract(rows.transpose(0, 2, 1), centre[..., None] * signs, order="C")
         return columns.transpose(0, 2, 1), centre[:, :-1]
     # A large segment that is as good as centred is not worth a copy.
