@@ -162,3 +162,45 @@ def test_a_resume_catches_what_no_hash_can_see(variable, recomputed, tmp_path, m
     assert "no longer gives the value that is stored" in capsys.readouterr().err
     assert {name.partition("@")[0] for name in stored(out / "superseded").method} == recomputed
     assert_same_bits(out, run_here(grid, tmp_path / "fresh").path)
+
+
+OUTSIDE = """
+import sys
+import numpy as np
+from mcengine import plugin
+
+@plugin.method
+def from_file(d, means, bias=0.0):
+    with open(sys.outside["file"]) as file:
+        return plugin.LinearRule(np.ones(d), means.mean(axis=0), bias + float(file.read()))
+
+class FromMemory:
+    def __init__(self, bias):
+        self.bias = bias
+
+    def fit(self, X, y):
+        return self
+
+    def predict(self, X):
+        return np.where(X[:, 0] + self.bias + sys.outside["shift"] > 0, 1, -1)
+"""
+FREE = {"bias": {"from": 0.0, "to": 3.0}}
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        {"name": "from_file", **FREE},
+        {"name": "from_memory", "estimator": "mine.py:FromMemory", "sweep": FREE},
+    ],
+)
+def test_a_search_meets_no_stale_row_in_a_later_round(method, tmp_path, monkeypatch):
+    (tmp_path / "mine.py").write_text(OUTSIDE)
+    keys = {"plugins": ["mine.py"], "methods": [method], "d": 1, "n": 200, "eta": 0, "snr": 3}
+    find = {"largest": "bias", "target": 0.05, "tolerance": 0.1}
+    grid = write_grid(tmp_path, keys | {"find": find, "max_repetitions": 8, "n_test": 500})
+    for shift in (0.0, 0.03):
+        (file := tmp_path / "shift").write_text(str(shift))
+        monkeypatch.setattr("sys.outside", {"file": file, "shift": shift}, raising=False)
+        run_here(grid, tmp_path / "out")
+    assert_same_bits(tmp_path / "out", run_here(grid, tmp_path / "fresh").path)

@@ -7,6 +7,7 @@ unknown ones, one stored row of each piece of users' code is computed again.
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,12 +27,17 @@ from mcengine.tasks.costs import job_seconds
 from mcengine.usercode.reads import changed
 from mcengine.version import __version__
 
-# All variants of one function or estimator: its kind, its name and its hash.
+# The variants of one function or estimator that share a hash: their kind, name and that hash.
 _Piece = tuple[str, str, str]
 
 
 def _piece(component: Component) -> _Piece:
     return component.kind, component.name, component.stored_name.rpartition("@")[2]
+
+
+def _is_variant(stored_name: str, name: str) -> bool:
+    """With any options and hash, since a search may come upon each of them in a later round."""
+    return stored_name.startswith((f"{name}@", f"{name}("))
 
 
 def _stored_names(row: Mapping[str, Any]) -> Iterator[str]:
@@ -56,11 +62,13 @@ def known_causes(folder: Folder, experiments: Sequence[Experiment]) -> Reason | 
 
 def _edited_files(folder: Folder, experiments: Sequence[Experiment]) -> dict[str, str]:
     """The cause, by the stored name of each component that has read a file which then changed."""
-    used = {part.stored_name for each in experiments for part in each.components}
+    used = {part.name for each in experiments for part in each.components if part.user_code}
+    has_changed = cache(changed)
     return {
-        name: f"{path} has changed since {name.rpartition('@')[0]} read it"
-        for name, path, digest in (folder.manifest() or {}).get("reads", ())
-        if name in used and changed(path, digest)
+        stored: f"{path} has changed since {name} read it"
+        for stored, path, digest in (folder.manifest() or {}).get("reads", ())
+        for name in sorted(used)
+        if _is_variant(stored, name) and has_changed(path, digest)
     }
 
 
@@ -109,8 +117,8 @@ def listed_causes(counts: Counter[str]) -> str:
 
 def _suspected(row: Mapping[str, Any], suspects: set[_Piece]) -> str | None:
     for stored in _stored_names(row):
-        for kind, name, digest in suspects:
-            if stored.startswith((f"{name}@", f"{name}(")) and stored.endswith(f"@{digest}"):
+        for kind, name, _ in sorted(suspects):
+            if _is_variant(stored, name):
                 return f"the {kind} {name} no longer gives the value that is stored"
     return None
 
