@@ -60,7 +60,7 @@ def _sizes(cell: Cell) -> tuple[Array, Array] | None:
     if not isinstance(cell.model, GaussianShape):
         return None
     classes = cell.model.classes(cell)
-    if (listed := listed_patterns(cell, classes)) is None:
+    if (listed := listed_patterns(cell)) is None:
         return None
     (masks, p), covariance = listed, classes.covariance
     seen, norms = masks.sum(axis=1), np.sqrt(masks @ classes.means.T**2)

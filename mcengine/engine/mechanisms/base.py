@@ -106,6 +106,6 @@ def gaps_of(cell: Cell, population: Population) -> Gaps:
     return known_gaps(cell) or cell.get("mechanism").gaps(cell, population.columns)
 
 
-def listed_patterns(cell: Cell, population: Population) -> tuple[Array, Array] | None:
+def listed_patterns(cell: Cell) -> tuple[Array, Array] | None:
     """All patterns (P, d) and their probabilities, if the gaps are blind, known and few."""
     return gaps.every if cell.mechanism and (gaps := known_gaps(cell)) else None

@@ -33,7 +33,7 @@ class ShiftedByPattern(GaussianShape):
         classes = self.classes(cell)
         if not self.random:
             return classes
-        if (listed := listed_patterns(cell, classes)) is None:
+        if (listed := listed_patterns(cell)) is None:
             raise ValueError(f"{self.name} is refused: {_TOO_MANY}")
         moves = self.spread * stream().standard_normal((len(listed[0]), 2, cell.d))
         centres = classes.centre + moves.mean(axis=1)
@@ -56,6 +56,4 @@ class ShiftedByPattern(GaussianShape):
     def refusal(self, cell: Cell) -> str | None:
         if cell.test:
             return "its means belong to the patterns of its training rows, so test cannot differ"
-        # The patterns do not depend on Σ, which may take long to factorise.
-        plain = self.classes(replace(cell, covariance="identity", matrix=None))
-        return _TOO_MANY if listed_patterns(cell, plain) is None else None
+        return _TOO_MANY if listed_patterns(cell) is None else None

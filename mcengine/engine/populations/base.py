@@ -194,14 +194,8 @@ class Patterns(ABC):
     pool: float = np.inf
 
     @abstractmethod
-    def error(self, weights: Array, biases: Array) -> Array: ...
-
-    @abstractmethod
-    def brier(self, weights: Array, biases: Array) -> Array: ...
-
     def losses(self, weights: Array, biases: Array, brier: bool) -> list[Array]:
-        """The error and, if asked for, the Brier score. Together they may cost less."""
-        return [loss(weights, biases) for loss in (self.error, self.brier)[: 1 + brier]]
+        """The parts of a rule's error and, if asked for, those of its Brier score."""
 
     @property
     @abstractmethod
@@ -231,6 +225,9 @@ class GivenPatterns(Patterns):
 
     def brier(self, weights: Array, biases: Array) -> Array:
         return self.mass * self.population.brier(weights, biases)
+
+    def losses(self, weights: Array, biases: Array, brier: bool) -> list[Array]:
+        return [loss(weights, biases) for loss in (self.error, self.brier)[: 1 + brier]]
 
     @cached_property
     def bayes_error(self) -> Array:

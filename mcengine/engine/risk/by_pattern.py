@@ -48,7 +48,7 @@ def _table_row(fit: Fit, rule: PatternTable, law: MaskLaw, own: Patterns) -> Mea
     d, count = law.population.d, len(rule.patterns)
     # Always to say +1 is to err on class −1.
     negative = np.exp(law.population.log_error(np.zeros((1, d)), np.ones(1))[0])
-    negative -= own.error(np.zeros((count, d)), np.ones(count)).sum()
+    negative -= own.losses(np.zeros((count, d)), np.ones(count), brier=False)[0].sum()
     rest = np.array([1 - own.mass.sum() - negative, negative])
     margins = CLASS_SIGNS * rule.fallback_score
     losses = own.losses(rule.weights, rule.biases, rule.gives_probability)

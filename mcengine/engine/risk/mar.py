@@ -34,11 +34,9 @@ class _SumPatterns(Patterns):
     @abstractmethod
     def _expected(self, loss: Loss, scores: Scores) -> Array: ...
 
-    def error(self, weights: Array, biases: Array) -> Array:
-        return self._expected(error_loss, self.law.scores(weights, biases))
-
-    def brier(self, weights: Array, biases: Array) -> Array:
-        return self._expected(brier_loss, self.law.scores(weights, biases))
+    def losses(self, weights: Array, biases: Array, brier: bool) -> list[Array]:
+        scores = self.law.scores(weights, biases)
+        return [self._expected(loss, scores) for loss in (error_loss, brier_loss)[: 1 + brier]]
 
     @cached_property
     def _bayes_scores(self) -> Scores:

@@ -39,12 +39,6 @@ class _GivenMasks(Patterns):
         at_centre = biases + weights @ law.population.centre
         return list(mnar_loss(law.selection, at_centre, a, w, self.shares, True, brier))
 
-    def error(self, weights: Array, biases: Array) -> Array:
-        return self.losses(weights, biases, brier=False)[0]
-
-    def brier(self, weights: Array, biases: Array) -> Array:
-        return self.losses(weights, biases, brier=True)[1]
-
     @cached_property
     def _of_bayes(self) -> list[Array]:
         classes = self.law.population
