@@ -36,6 +36,8 @@ _SCALES: tuple[float, ...] = (2.0, 1.0, 0.0)
 _FOLDS = 5
 # With more columns than this, it does not try their correlations.
 _MOST_TRIED = 500
+# A smaller gain in the share of errors is not worth giving up the rule for each pattern.
+_MARGIN = 0.005
 # A scale and an estimate of the covariance.
 _Candidate = tuple[float, str]
 
@@ -136,18 +138,16 @@ def _chosen(
     """The pair with the best cross-validated Brier score, of those that err no more than the last.
 
     The Brier score is the less noisy of the two, but alone it would drop weak columns that help.
-    Imputing takes that pair's place only if it errs less by two standard errors.
+    Imputing takes that pair's place only if it errs less by a margin.
     """
     tried, imputing = list(product(scales, estimates)), (scales[-1], "imputed")
     may_impute &= rows.x.shape[1] <= _MOST_TRIED and not rows.observed.all()
     losses = _held_out_losses(rows, tried + [imputing] * may_impute, target)
     # Rounded, so that a tie goes to the sparser rule.
-    means = {each: np.average(losses[each], 1, rows.weights).round(9) for each in tried}
+    means = {each: np.average(losses[each], 1, rows.weights).round(9) for each in losses}
     best = min(tried, key=lambda each: (means[each][0] > means[tried[-1]][0], means[each][1]))
-    if not may_impute:
-        return best
-    gains, counts = (losses[best] - losses[imputing])[0], rows.weights * rows.to_counts
-    return imputing if counts @ gains > 2 * np.sqrt(counts @ gains**2) + 1e-9 else best
+    gain = means[best][0] - means[imputing][0] if may_impute else 0.0
+    return imputing if round(gain, 6) > _MARGIN else best
 
 
 class _DiscriminantClassifier(ProbabilisticClassifier):
@@ -180,7 +180,7 @@ class PatternLDA(_DiscriminantClassifier):
         is slower and also right where gaps depend on observed values. "diagonal" takes the columns
         to be uncorrelated within a class, and is the only one for more than 5,000 columns.
         "imputed" is plain LDA with each column's mean in its gaps. "auto" is "estimated", unless
-        "imputed" makes clearly fewer errors in cross-validation, which it tries up to 500 columns.
+        "imputed" makes fewer errors in cross-validation, which it tries up to 500 columns.
     class_weight : dict, "balanced" or None, default None
         A factor on the weights of each class's rows. "balanced" makes the classes count equally.
 

@@ -160,3 +160,11 @@ def test_it_imputes_only_where_the_gaps_tell_the_class(kind):
     assert ours.covariance_estimate_ == "imputed"
     np.testing.assert_allclose(ours.decision_function(x), theirs.decision_function(filled))
     assert kind().fit(*sample(600, 5)).covariance_estimate_ != "imputed"
+
+
+@pytest.mark.parametrize(("fewer", "estimate"), [(1, "estimated"), (2, "imputed")])
+def test_imputing_must_save_over_half_a_point_however_few_the_rows(monkeypatch, fewer, estimate):
+    errors = {"estimated": 40, "imputed": 40 - fewer}
+    losses = {(0.0, name): np.tile(np.arange(200) < k, (2, 1)) * 1.0 for name, k in errors.items()}
+    monkeypatch.setattr("mcengine.estimators.discriminant._held_out_losses", lambda *_: losses)
+    assert PatternLDA().fit(*sample(200, 5)).covariance_estimate_ == estimate
