@@ -10,6 +10,7 @@ import dis
 import functools
 import io
 import marshal
+import os
 import pickle
 import pkgutil
 import re
@@ -133,6 +134,8 @@ def _pickled(value: Any, modules: set[ModuleType], grid: str) -> bytes:
         def reducer_override(self, each: Any) -> Any:
             if isinstance(each, _CACHED) and not _in_library(each):
                 return _cached_again, (each.__wrapped__, each.cache_parameters())
+            if each is os.environ:  # A copy would put the user's secrets into the results folder.
+                return pkgutil.resolve_name, ("os:environ",)
             if isinstance(each, CodeType):  # cloudpickle would drop the name of its file
                 return marshal.loads, (marshal.dumps(each),)
             if isinstance(each, np.ufunc) and (home := next(_holders(each), None)):
@@ -211,6 +214,8 @@ class _Content:
     def hash(self, value: Any) -> str:
         if value is None or value is ... or type(value) in (bool, int, float, complex, str):
             return repr(value)
+        if value is os.environ:  # The variables that the code reads count one by one.
+            return "os.environ"
         if type(value) in (bytes, bytearray):
             return blake2b(value, digest_size=8).hexdigest()
         if type(value) not in (tuple, frozenset, CodeType):

@@ -207,3 +207,20 @@ def test_a_ufunc_is_sent_under_the_name_of_its_library_and_not_of_the_notebook(m
                 sys.modules[name] = sys.modules.pop(name)
         payload = frozen([expit], "").payload.content()
     assert pickle.loads(payload) == [expit]
+
+
+def test_the_environment_is_read_where_the_function_runs_and_is_not_stored(tmp_path, monkeypatch):
+    from os import environ
+
+    @mcengine.plugin.method
+    def signed(means):
+        return mcengine.plugin.LinearRule(float(environ["SIGN"]) * (means[1] - means[0]))
+
+    rows = []
+    for sign in ("1", "-1"):
+        monkeypatch.setenv("SIGN", sign)
+        monkeypatch.setenv("PRIVATE", f"not for others {sign}")
+        rows.append(run_here(KEYS | {"methods": signed}, tmp_path).rows())
+    assert rows[0].method[0] == rows[1].method[0]
+    np.testing.assert_allclose(rows[0].risk + rows[1].risk, 1)
+    assert not any(b"not for others" in x.read_bytes() for x in tmp_path.rglob("*.pickle"))
