@@ -29,7 +29,7 @@ def read_matrix(path: Path, dialect: Dialect) -> Array:
 def matrix_of(data: Any) -> Array:
     """Of an array or a data frame in a dict grid."""
     if isinstance(data, FactorCovariance) and len(data.loadings) > MOST_ROWS:
-        raise BadValue(_TOO_LARGE)
+        raise BadValue(f"{_TOO_LARGE}; a model of your own can return it in GaussianClasses")
     if isinstance(data, np.ndarray | FactorCovariance):
         return _covariance(np.asarray(data))
     from mcengine.datasets.files import sheet_of

@@ -70,20 +70,26 @@ def _diagonal(variances: Array) -> Covariance:
 
 def why_no_covariance(matrix: Array) -> str | None:
     """It is judged as a matrix of correlations, so that the features' units do not matter."""
+    from scipy.linalg.lapack import dpotrf
+
     if (variances := matrix.diagonal()).min() <= 0:
         return f"is not positive definite: it has the variance {variances.min():.3g}"
     spread = np.sqrt(variances)
-    correlations = matrix / spread / spread[:, None]
-    if (difference := np.abs(correlations - correlations.T)).max() > 1e-6:
-        i, j = np.unravel_index(difference.argmax(), difference.shape)
+    # In place, since each copy of the largest matrix takes 800 MB.
+    work = np.subtract(matrix, matrix.T, order="C")
+    work /= spread
+    work /= spread[:, None]
+    i, j = np.unravel_index(np.abs(work, out=work).argmax(), work.shape)
+    if work[i, j] > 1e-6:
+        i, j = sorted((i, j))
         return (
             f"is not symmetric: row {i + 1}, column {j + 1} holds {matrix[i, j]:g}, "
             f"and its mirror image {matrix[j, i]:g}"
         )
-    try:
-        np.fill_diagonal(correlations, 1 - 1e-12)
-        np.linalg.cholesky(correlations)
-    except np.linalg.LinAlgError:
+    np.divide(matrix, spread, out=work)
+    work /= spread[:, None]
+    np.fill_diagonal(work, 1 - 1e-12)
+    if dpotrf(work.T, overwrite_a=True)[1]:
         smallest = np.linalg.eigvalsh(matrix)[0]
         return f"is not positive definite: its smallest eigenvalue is {smallest:.3g}"
     return None
