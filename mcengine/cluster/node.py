@@ -11,7 +11,7 @@ from mcengine.cluster.time_limit import end_supervision
 from mcengine.engine.streams import sampler_fingerprint
 from mcengine.tasks.blocks import Block, Outcome
 from mcengine.usercode import reads
-from mcengine.usercode.libraries import library_versions
+from mcengine.usercode.files import library_versions
 
 
 @dataclass(frozen=True)

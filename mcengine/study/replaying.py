@@ -26,7 +26,7 @@ from mcengine.study.archive.corrections import correction_of
 from mcengine.study.archive.opening import open_grid, open_record
 from mcengine.study.archive.recomputing import Pick, differences, located, recomputed
 from mcengine.tasks.blocks import Block
-from mcengine.usercode.libraries import library_versions
+from mcengine.usercode.files import library_versions
 
 
 @dataclass

@@ -17,7 +17,7 @@ from mcengine.study.console import Console
 from mcengine.study.launching import Launch, safe_from_hangups
 from mcengine.study.strategies.rounds import Round
 from mcengine.tasks.backlog import Backlog
-from mcengine.usercode.libraries import library_versions
+from mcengine.usercode.files import library_versions
 
 _HOUR = 3600.0
 

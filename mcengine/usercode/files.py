@@ -10,8 +10,9 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from hashlib import blake2b
+from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import ModuleType
@@ -230,3 +231,14 @@ def find_code(where: str, attribute: str, folder: Path) -> Code:
         ) from None
     except (OSError, ValueError) as error:
         raise BadValue(f"cannot be loaded: {type(error).__name__}: {error}") from None
+
+
+@lru_cache(maxsize=256)
+def library_versions(codes: frozenset[Code]) -> dict[str, str]:
+    """Of the libraries that the codes import, by distribution. It runs none of the code."""
+    names = {name for code in codes for each in code.imports for name in _owners().get(each, ())}
+    return {name: metadata.version(name) for name in sorted(names)}
+
+
+# It reads the list of files of every installed library.
+_owners = lru_cache(maxsize=1)(metadata.packages_distributions)

@@ -40,7 +40,7 @@ from mcengine.study.archive.record import Record
 from mcengine.usercode.data_files import DataFile
 from mcengine.usercode.params import LITERAL, decoded, encoded, params_text
 from mcengine.usercode.plugins.claim import Bounds, UserClaim
-from mcengine.usercode.restoring import restored
+from mcengine.usercode.plugins.restoring import restored
 
 _MAIN_FILE = "_own_method.py"
 

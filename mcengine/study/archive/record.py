@@ -30,7 +30,7 @@ from mcengine.usercode.data_files import DataFile
 from mcengine.usercode.params import decoded, encoded
 from mcengine.usercode.plugins.claim import Bounds, UserClaim
 from mcengine.usercode.plugins.functions import nested
-from mcengine.usercode.restoring import restored
+from mcengine.usercode.plugins.restoring import restored
 
 _PLAIN = (
     "name",
