@@ -34,7 +34,8 @@ LIST, _VARIABLE = "the list of files ", "the environment variable "
 _REQUIRED = " (required)"
 # These differ from one job to the next, or are secrets, whose digests must not be published.
 _INCIDENTAL = re.compile(
-    r"^(SLURM|PBS|RAY|CUDA|LOKY)_|_THREADS$|^(TMPDIR|HOSTNAME|PATH)$|PASS|SECRET|TOKEN|_KEY"
+    r"^(SLURM|PBS|RAY|CUDA|LOKY)_|_THREADS$|^(TMPDIR|HOSTNAME|PATH)$"
+    r"|PASSW|_PASS$|SECRET|TOKEN$|(API|ACCESS|PRIVATE)_?KEY"
 )
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 # The functions through which code asks for one variable.

@@ -268,12 +268,12 @@ def test_a_variable_or_a_new_file_that_changes_one_cell_counts(tmp_path, monkeyp
 
 def test_only_the_variables_and_lists_that_the_code_asks_for_count(tmp_path):
     body = """import os; dict(os.environ), os.environ.copy(), Path.home()
-    [os.getenv(each) for each in ("SLURM_JOB_ID", "API_TOKEN", "SIGN")]
+    [os.getenv(each) for each in ("SLURM_JOB_ID", "API_TOKEN", "PASSES")]
     list(HERE.glob("*.txt")); return rule(means, 1)"""
     first, _, untouched, _ = reads_by_method(tmp_path, body)
     listed = f"the list of files {tmp_path / 'far/*.txt'}"
     assert ([name for name, _ in first], untouched) == (
-        ["the environment variable SIGN", listed],
+        ["the environment variable PASSES", listed],
         [],
     )
     (tmp_path / "far/notes.md").touch()
