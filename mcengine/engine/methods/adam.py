@@ -98,10 +98,10 @@ def least_norm(costs: Array, matrix: Array, limits: Array) -> Array | None:
     solution, taken = np.zeros(len(costs)), np.zeros(len(limits), bool)
     both_signs = np.tile(costs / np.median(costs), 2)
     while True:
-        excess = np.where(taken, -np.inf, matrix @ solution - limits)
-        if not (excess > _SLACK).any():
+        excess = np.where(taken, 0.0, matrix @ solution - limits)
+        if not (violated := np.count_nonzero(excess > _SLACK)):
             return solution
-        taken[np.argsort(-excess)[: max(_FIRST_BATCH, 2 * taken.sum())]] = True
+        taken[np.argsort(-excess)[: min(violated, max(_FIRST_BATCH, taken.sum()))]] = True
         constraints = LinearConstraint(np.hstack([matrix[taken], -matrix[taken]]), ub=limits[taken])
         # `milp` reaches the solver sooner than `linprog`. Presolving takes longer than solving.
         found = milp(both_signs, constraints=constraints, options={"presolve": False})
