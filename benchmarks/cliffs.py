@@ -2,15 +2,17 @@
 than their neighbours. Each entry is the median of 3 calls, at the slowest separation.
 
 A second table gives the time of the default evaluation over that of a test set, on each side of
-the sizes at which it changes its evaluator.
+the sizes at which it changes its evaluator. Each cell has 10 repetitions, and its set-up counts.
 """
 
 from collections.abc import Iterator
 from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.kinds import scored_in
+from benchmarks.kinds import pipeline_in, scored_in
 from benchmarks.timing import cpu_seconds, print_table, times
 from benchmarks.workloads import USUAL, worker_path
 
@@ -26,9 +28,10 @@ _METHODS = {
 }
 
 
-def _against_test_sets() -> Iterator[list[str]]:
-    for mechanism, (name, method) in product(("mcar", "mar", "mnar"), _METHODS.items()):
-        grid = USUAL | {"methods": [method], "mechanism": mechanism, "repetitions": 2}
+def _against_test_sets(folder: Path) -> Iterator[list[str]]:
+    methods = _METHODS | {"a user's linear pipeline": pipeline_in(folder)}
+    for mechanism, (name, method) in product(("mcar", "mar", "mnar"), methods.items()):
+        grid = USUAL | {"methods": [method], "mechanism": mechanism, "repetitions": 10}
         pairs = (
             [scored_in(grid | {"d": d, "evaluation": each})[0] for each in ("auto", "test_set")]
             for d in _SWITCHES
@@ -52,4 +55,6 @@ def main() -> None:
     print("\nThe dearest cells, against η = 0.3 and separation 3 at the same d:")
     for index in np.argsort(-relative)[:5]:
         print(f"- {cells[index]}: {cost.flat[index]:,.0f} µs, {times(relative[index])}")
-    print_table(["gaps", "method", *(f"d = {d}" for d in _SWITCHES)], _against_test_sets())
+    with TemporaryDirectory() as folder:
+        columns = ["gaps", "method", *(f"d = {d}" for d in _SWITCHES)]
+        print_table(columns, _against_test_sets(Path(folder)))

@@ -33,6 +33,11 @@ def scored_in(grid: dict[str, Any]) -> tuple[float, str]:
     return cpu_seconds(partial(outcomes_of, blocks)) / grid["repetitions"], str(how)
 
 
+def pipeline_in(folder: Path) -> dict[str, str]:
+    (folder / "mine.py").write_text(_USER_METHOD, "utf-8")
+    return {"name": "imputed", "estimator": f"{folder / 'mine.py'}:imputed"}
+
+
 def _each(work: Work) -> float:
     return cpu_seconds(work[0]) / work[1]
 
@@ -41,8 +46,6 @@ def _kinds(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     root = np.random.default_rng(0).standard_normal((300, 600))
     np.save(folder / "matrix.npy", root @ root.T / 600)
     from_file = {"d": 300, "covariance": str(folder / "matrix.npy")}
-    (folder / "mine.py").write_text(_USER_METHOD, "utf-8")
-    pipeline = {"name": "imputed", "estimator": f"{folder / 'mine.py'}:imputed"}
     estimated = {"name": "lda", "covariance_estimate": "estimated"}
     yield "identity", {"repetitions": 256}
     dearest = {"d": 2000, "eta": 0.99, "separation": 40, "repetitions": 32}
@@ -54,7 +57,7 @@ def _kinds(folder: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     yield "Σ from a file, d = 300", from_file
     yield "`mar`, Σ from a file, d = 300", from_file | {"mechanism": "mar"}
     yield "estimated Σ, d = 300", {"d": 300, "methods": [estimated]}
-    yield "a user's imputer and logistic regression", {"methods": [pipeline]}
+    yield "a user's imputer and logistic regression", {"methods": [pipeline_in(folder)]}
 
 
 def _kind_lines(folder: Path) -> Iterator[list[str]]:
