@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from contextlib import ExitStack, closing
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -69,9 +70,13 @@ class Helpers:
     """Processes for a report. They start at once, and import `module` while the caller goes on."""
 
     def __init__(self, workers: int, module: str) -> None:
-        self._guard = Guard()
-        started = (Worker(self._guard) for _ in range(workers))
-        self._busy: dict[Future[Any], Worker] = {x.submit(_load, module): x for x in started}
+        self._busy: dict[Future[Any], Worker] = {}
+        with ExitStack() as held:
+            guard = held.enter_context(closing(Guard()))
+            for _ in range(workers):
+                held.callback((worker := Worker(guard)).end)
+                self._busy[worker.submit(_load, module)] = worker
+            self._held = held.pop_all()
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
         """Items are drawn as work proceeds."""
@@ -83,9 +88,7 @@ class Helpers:
         return [future.result() for future in results]
 
     def close(self) -> None:
-        self._guard.close()
-        for worker in self._busy.values():
-            worker.end()
+        self._held.close()
 
 
 def _load(module: str) -> None:

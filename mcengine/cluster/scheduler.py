@@ -12,6 +12,8 @@ from mcengine.tasks.blocks import Block, Outcome, Task
 
 _TASK_SECONDS = 2.0
 _SHORTEST_TASK_SECONDS = 0.03
+# What a task costs the launcher, which all workers must get theirs from in turn.
+_LAUNCH_SECONDS = 1.5e-3
 _ATTEMPTS = 3
 # A method that kills its worker in this many blocks of a cell, and ends none, is given up there.
 _HOPELESS_BLOCKS = 3
@@ -81,20 +83,22 @@ class Scheduler:
             if not self._retries:
                 return None
 
-    def _must_wait(self, block: Block) -> bool:
+    def _must_wait(self) -> bool:
         """Users' code may never return, so it may not queue ahead of built-in work handed back."""
-        if not block.user_code or len(self._flying) < self._executor.cores:
+        if len(self._flying) < self._executor.cores:
             return False
         return any(not task.blocks[0].user_code for task in self._flying)
 
     def _pack(self) -> list[Block]:
         blocks: list[Block] = []
-        total = 0.0
+        total, owners, capacity = 0.0, set(), self._executor.capacity
+        shortest = max(_SHORTEST_TASK_SECONDS, _LAUNCH_SECONDS * capacity)
         while block := self._next_block():
-            if (blocks and _owner(block) != _owner(blocks[0])) or self._must_wait(block):
+            owners.add(_owner(block))
+            if len(owners) > 1 or (any(owners) and self._must_wait()):
                 self._returned.appendleft(block)
                 break
-            self._unpacked_rows -= block.rows
+            self._unpacked_rows -= (rows := block.rows)
             if self._suspects and not self._suspects.isdisjoint(_keys(block)):
                 self._retries += [Task([part]) for part in block.by_job()]
                 break
@@ -102,8 +106,8 @@ class Scheduler:
             blocks.append(block)
             total += cost
             # Tasks shrink towards the end, so that all workers finish together.
-            left = self._unpacked_rows * cost / block.rows / self._executor.capacity
-            if total >= min(_TASK_SECONDS, max(left / 3, _SHORTEST_TASK_SECONDS)):
+            left = self._unpacked_rows * cost / rows / capacity
+            if total >= min(_TASK_SECONDS, max(left / 3, shortest)):
                 break
         return blocks
 

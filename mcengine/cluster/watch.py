@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mcengine.cluster.executor import Executor
-from mcengine.engine.block import Job
 from mcengine.tasks.blocks import Block, Task
 
 # A task is overdue once it has taken this long, and this many times its estimate.
@@ -45,10 +44,10 @@ class Watch:
         work: float,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._executor, self._rows, self._work, self._clock = executor, rows, work, clock
+        self._executor, self._work, self._clock = executor, work, clock
         self._lock = threading.Lock()
-        self._settled: Counter[Job] = Counter()
-        self._tallies: defaultdict[Job, _Tally] = defaultdict(_Tally)
+        self._rows_left = Counter(rows)
+        self._tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
         # The seconds expected of each task, and for those at work also when they began.
         self._queued: dict[Task, float] = {}
         self._running: dict[Task, tuple[float, float]] = {}
@@ -80,7 +79,7 @@ class Watch:
             for block, measured in zip(task.blocks, seconds, strict=False):
                 self._settle(block)
                 for job, wanted in zip(block.jobs, block.wanted, strict=True):
-                    tally = self._tallies[job]
+                    tally = self._tallies[job.stored_name]
                     tally.rows = _FADE * tally.rows + len(wanted)
                     tally.estimated = _FADE * tally.estimated + block.seconds / len(block.jobs)
                     tally.measured = _FADE * tally.measured + measured / len(block.jobs)
@@ -92,7 +91,7 @@ class Watch:
     def _settle(self, block: Block) -> None:
         self._work -= block.seconds
         for job, wanted in zip(block.jobs, block.wanted, strict=True):
-            self._settled[job] += len(wanted)
+            self._rows_left[job.stored_name] -= len(wanted)
 
     def work_left(self) -> float:
         """In seconds of one core. A method that has not been timed is taken at its estimate.
@@ -101,13 +100,9 @@ class Watch:
         much wherever it exceeds the estimate of all that is left, and is then scaled down.
         """
         with self._lock:
-            rows = Counter(self._rows)
-            for job, count in self._settled.items():
-                rows[job.stored_name] -= count
             estimated = measured = 0.0
-            tallies = {job.stored_name: tally for job, tally in self._tallies.items()}
-            for name, tally in tallies.items():
-                share = max(rows[name], 0) / tally.rows
+            for name, tally in self._tallies.items():
+                share = max(self._rows_left[name], 0) / tally.rows
                 estimated += share * tally.estimated
                 measured += share * tally.measured
             work = max(self._work, 0.0)
@@ -119,12 +114,12 @@ class Watch:
             return None
         work = self.work_left()
         with self._lock:
-            jobs = {job for task in self._running for job in task.blocks[-1].jobs}
+            jobs = {job.stored_name for task in self._running for job in task.blocks[-1].jobs}
             if not jobs or not jobs <= self._tallies.keys():
                 return None
             now, overhead = self._clock(), self._held / self._computed if self._computed else 1.0
             done = sum(min(now - began, expected) for expected, began in self._running.values())
-            rows = sum(self._rows.values()) - self._settled.total()
+            rows = self._rows_left.total()
         return max(work * max(overhead, 1.0) - done, 0.0) / max(min(self._executor.cores, rows), 1)
 
     def overdue(self) -> list[Overdue]:

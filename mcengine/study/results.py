@@ -9,12 +9,11 @@ import pyarrow as pa
 
 from mcengine.errors import UsageError
 from mcengine.grid.experiment import Experiment
-from mcengine.messages import nearest
 from mcengine.reports.analysis import frames
 from mcengine.reports.analysis.precision import targets_of
 from mcengine.reports.analysis.rows import asked_rows
 from mcengine.reports.analysis.standings import contenders
-from mcengine.reports.analysis.summary import Summary, paired
+from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.page import overview
 from mcengine.reports.tables import laws
 from mcengine.reports.tables.answers import answer_table
@@ -23,16 +22,13 @@ from mcengine.reports.tables.table import Table
 from mcengine.reports.view.dimensions import Selection
 from mcengine.reports.view.filters import (
     as_list,
-    named,
-    one_name,
     read_formula,
     read_key,
     read_metric,
-    select,
 )
-from mcengine.reports.view.wording import method_names
-from mcengine.store.schema import METRICS, SCHEMAS
+from mcengine.store.schema import SCHEMAS
 from mcengine.study.analysis import Analysis
+from mcengine.study.choosing import differences, experiments_named, judging, view
 from mcengine.tasks.backlog import Backlog
 
 if TYPE_CHECKING:
@@ -178,22 +174,7 @@ class Study:
         >>> study.compare("lda", "sparse_lda").pairs.tolist()
         [20, 20]
         """
-        summaries, pieces = self._summaries(experiment), []
-        chosen = [each.experiment for each in summaries]
-        known = dict.fromkeys([*METRICS["risk"], *(m.title for e in chosen for m in e.metrics)])
-        if (name := one_name("metric", metric or "risk")) not in known:
-            raise UsageError(f"There is no metric {name!r}: {nearest(name, known)}")
-        for method in (first, second):
-            if all(_position(each, one_name("method", method)) is None for each in chosen):
-                names = dict.fromkeys(text for e in chosen for text in method_names(e) if text)
-                raise UsageError(f"There is no method {method!r}: {nearest(method, names)}")
-        for each, summary in zip(chosen, summaries, strict=True):
-            left, right = _position(each, first), _position(each, second)
-            if left is not None and right is not None and name in each.quantities:
-                difference = paired(summary, (left, right), metric)
-                pieces.append(frames.difference_table(summary, (left, right), name, difference))
-        if not pieces:
-            raise UsageError(f"No experiment has both {first} and {second}, with {name}.")
+        pieces = differences(self._summaries(experiment), first, second, metric)
         return self._frame(frames.gather(frames.DIFFERENCES, pieces))
 
     def ranking(
@@ -215,7 +196,7 @@ class Study:
         >>> best = study.ranking(n=1000).query("best").method
         """
         summary, selection = self._view(experiment, filters)
-        metric = _judging(summary, metric)
+        metric = judging(summary, metric)
         if len(methods := contenders(summary, metric, selection.methods.tolist())) < 2:
             name = summary.experiment.name
             raise UsageError(f"{name} has no two methods to compare by {metric or 'risk'}.")
@@ -324,7 +305,7 @@ class Study:
         from mcengine.study.figures import winner_figure
 
         summary, selection = self._view(experiment, filters)
-        return winner_figure(summary, selection, _judging(summary, metric), [x, y], width)
+        return winner_figure(summary, selection, judging(summary, metric), [x, y], width)
 
     def scaling(
         self,
@@ -354,7 +335,7 @@ class Study:
         """
         from pandas import DataFrame
 
-        if not (terms := [read_formula(each) for each in as_list(by)]):
+        if not (terms := list({x.text: x for x in map(read_formula, as_list(by))}.values())):
             raise UsageError('A power law needs a term, such as by=["n"].')
         summary, selection = self._view(experiment, filters)
         name = metric or summary.metric_for(selection.cells, selection.methods)
@@ -387,50 +368,14 @@ class Study:
         return _frame(self._analysis.options.added(table))
 
     def _chosen(self, name: str | None) -> list[Experiment]:
-        if name is not None and name not in self.experiments:
-            raise UsageError(f"There is no experiment {name!r}: {nearest(name, self.experiments)}")
-        return [each for each in self._record.experiments if name in (None, each.name)]
+        return experiments_named(self._record.experiments, name)
 
     def _summaries(self, name: str | None) -> list[Summary]:
         chosen = self._chosen(name)
         return [each for each in self._analysis.summaries if each.experiment in chosen]
 
-    def _view(
-        self, name: str | None, filters: dict[str, Any], *placed: Any
-    ) -> tuple[Summary, Selection]:
-        if name is None and len(self.experiments) > 1:
-            names = ", ".join(map(repr, self.experiments))
-            raise UsageError(f"Say which experiment you mean, with experiment=, from {names}.")
-        summaries = self._summaries(name)
-        if len({tuple(x.experiment.stored_methods) for x in summaries}) > 1:
-            asked = str(as_list(filters.get("methods", filters.get("method")))[0])
-            summaries = [x for x in summaries if named(x.experiment, x.experiment.methods, asked)]
-        if not summaries:
-            names = ", ".join(dict.fromkeys(n for x in self._chosen(name) for n in method_names(x)))
-            raise UsageError(
-                f"Each method of a search has its own cells. Choose with methods=, from {names}."
-            )
-        keys = [str(key) for each in placed for key in as_list(each)]
-        return summaries[0], select(summaries[0].experiment, filters, keys)
-
-
-def _judging(summary: Summary, typed: str | None) -> str | None:
-    if typed is None:
-        return None
-    if not summary.experiment.quantities[metric := read_metric(summary.experiment, typed)].better:
-        raise UsageError(f"Neither a lower nor a higher {metric} is better, so it ranks nothing.")
-    return metric
-
-
-def _position(experiment: Experiment, name: str) -> int | None:
-    found = named(experiment, experiment.methods, name, families=False)
-    if len(found) > 1:
-        methods = (experiment.methods[i] for i in found)
-        choices = (
-            f"{each.stored_name} {getattr(each, 'params_text', '')}".strip() for each in methods
-        )
-        raise UsageError(f"{name} could be {' or '.join(choices)}.")
-    return found[0] if found else None
+    def _view(self, name: str | None, *asked: Any) -> tuple[Summary, Selection]:
+        return view(self._summaries(name), *asked)
 
 
 def _frame(table: pa.Table) -> "DataFrame":

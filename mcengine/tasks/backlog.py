@@ -92,7 +92,7 @@ class Backlog:
                 owners[chosen], positions[chosen], work[chosen], strict=True
             ):
                 blocks = self.blocks_of(number, position, float(seconds))
-                yield from (block for block in blocks if block.user_code == user_code)
+                yield from (x for x in blocks if not mixed[number] or x.user_code == user_code)
 
     def blocks_of(self, number: int, position: int, work: float) -> Iterator[Block]:
         """`work` is shared out among the blocks, so that their seconds sum to `self.work`."""

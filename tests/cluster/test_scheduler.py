@@ -66,6 +66,20 @@ def test_a_task_is_not_blamed_until_its_excuses_run_out(times, errors):
     assert [failure.error for failure in outcomes.pop().failures] == errors
 
 
+def test_tasks_for_many_workers_are_long_enough_for_the_launcher_to_feed_them():
+    blocks = [Block(cell_of(5), 0, (Job(LDA()),), range(1), (range(1),), 0.01)] * 3000
+    counts = []
+    for capacity in (4, 1000):
+        executor = Unreliable(0, 0)
+        executor.capacity = capacity
+        executor.wait = lambda _, flying=executor.flying: [
+            (task := flying.pop(), Outcome(seconds=[0.01] * len(task.blocks)))
+        ]
+        Scheduler(executor, iter(blocks), len(blocks), lambda *_: None, lambda: None).run()
+        counts.append(executor.submitted)
+    assert max(counts) < 100
+
+
 @pytest.mark.parametrize(("methods", "excuses"), [(2, 0), (2, 2), (1, 2)])
 @given(st.integers(), st.sampled_from([0, 0.3, 1]))
 def test_every_row_is_settled_exactly_once(methods, excuses, seed, loss):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import closing
+from itertools import count
 
 import psutil
 import pytest
@@ -22,13 +23,13 @@ def guard():
 
 
 def test_a_worker_costs_one_descriptor_and_gives_it_back(guard):
-    count = psutil.Process().num_fds
-    before, workers = count(), [Worker(guard) for _ in range(3)]
+    held = psutil.Process().num_fds
+    before, workers = held(), [Worker(guard) for _ in range(3)]
     assert len({each.submit(os.getpid).result() for each in workers}) == 3
-    assert count() == before + 3
+    assert held() == before + 3
     for each in workers:
         each.end()
-    assert count() == before
+    assert held() == before
 
 
 def test_an_error_arrives_and_a_death_is_seen_though_a_child_holds_the_pipe(guard):
@@ -46,6 +47,23 @@ def test_a_map_keeps_the_order_and_leaves_no_process():
     with closing(Helpers(2, "math")) as helpers:
         assert helpers.map(abs, range(0, -9, -1)) == list(range(9))
     assert psutil.Process().children() == before
+
+
+@pytest.mark.parametrize("step", ["__init__", "submit"])
+def test_helpers_that_are_interrupted_as_they_start_leave_nothing(step, tmp_path, monkeypatch):
+    real, calls = getattr(Worker, step), count()
+
+    def second_fails(*arguments):
+        if next(calls):
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    monkeypatch.setattr(Worker, step, second_fails)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    before = psutil.Process().children()
+    with pytest.raises(KeyboardInterrupt):
+        Helpers(2, "math")
+    assert (psutil.Process().children(), os.listdir(tmp_path)) == (before, [])
 
 
 def test_files_in_the_working_folder_shadow_nothing_and_a_run_ends_quietly(tmp_path):

@@ -139,6 +139,15 @@ def test_the_target_may_be_another_method_and_an_option_may_be_free(tmp_path):
     assert found.method_factor == found.value and f"factor={found.value}" in found.method
 
 
+def test_a_table_never_shows_one_searched_method_in_place_of_several(tmp_path):
+    methods = [{"name": "sparse_lda", "scale": [0, 1]}]
+    study = run_here(LDA | {"methods": methods, "find": SMALLEST, "repetitions": 2}, tmp_path)
+    assert "scale=1" in str(study.table(columns="n", methods="sparse_lda(scale=1)"))
+    for asked in ("sparse_lda", ["sparse_lda(scale=0)", "sparse_lda(scale=1)"], []):
+        with pytest.raises(UsageError, match="Choose one with methods="):
+            study.table(columns="n", methods=asked)
+
+
 def test_a_free_option_may_be_set_against_a_value_in_the_middle_of_its_range(tmp_path):
     ours = {"name": "curve", "factor": {"from": 0, "to": 2}}
     found = on_curve(
