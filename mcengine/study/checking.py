@@ -7,7 +7,7 @@ import numpy as np
 
 from mcengine.cluster.sandbox import Sandbox
 from mcengine.engine.block import Job
-from mcengine.engine.cell import KEYS, Cell
+from mcengine.engine.cell import KEYS
 from mcengine.engine.component import Component
 from mcengine.engine.methods.base import Method
 from mcengine.engine.metrics.base import Metric
@@ -19,6 +19,7 @@ from mcengine.messages import plural
 from mcengine.store.table import StoredTable
 from mcengine.study.archive.opening import open_grid
 from mcengine.study.arguments import TRIAL_SECONDS, GridSource
+from mcengine.tasks.forecast import sizes_of
 from mcengine.tasks.trials import Trial, Tried, run_trial
 from mcengine.usercode.estimator import UserEstimator
 from mcengine.usercode.plugins.claim import UserClaim
@@ -43,7 +44,7 @@ def check(grid: GridSource, timeout: float | None = None) -> tuple[list[Checked]
         for experiment, component in _user_components(parsed, _MOST_VARIANTS):
             trial = next(_trials(experiment, component))
             tried = _attempt(trial, caller, thorough=True)
-            results.append(Checked(component.kind, component.title, _where(trial.cell), tried))
+            results.append(Checked(component.kind, component.title, sizes_of(trial.cell), tried))
     return results + list(_claims(parsed)), parsed.notices()
 
 
@@ -135,10 +136,6 @@ def _attempt(trial: Trial, caller: Caller, thorough: bool) -> Tried:
         return caller(f"a trial of the {name}", run_trial, trial, thorough)
     except BadValue as error:
         return Tried(problem=f"{name} {error}")
-
-
-def _where(cell: Cell) -> str:
-    return f"d = {cell.d:,}, n = {cell.n:,}" if cell.n else f"d = {cell.d:,}"
 
 
 def _claims(grid: Grid) -> Iterator[Checked]:

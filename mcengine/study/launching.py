@@ -13,12 +13,12 @@ from mcengine.cluster.executor import Executor
 from mcengine.cluster.log import lost_log_forgiven
 from mcengine.cluster.scheduler import Scheduler
 from mcengine.cluster.watch import Overdue, Watch
-from mcengine.engine.cell import Cell
 from mcengine.messages import plural
 from mcengine.store.folder import Folder
 from mcengine.study.console import Console, duration
 from mcengine.tasks.backlog import Backlog
 from mcengine.tasks.blocks import Block, Outcome
+from mcengine.tasks.forecast import sizes_of
 from mcengine.tasks.writer import Writer
 
 _MOST_KINDS_OF_WARNING = 200
@@ -128,7 +128,7 @@ class Launch:
             return
         self._named[methods] = overdue.seconds
         cells = list(dict.fromkeys(block.cell for block in blocks))
-        where = " or ".join(map(_cell_text, cells[:_MOST_CELLS]))
+        where = " or ".join(f"{cell.id} ({sizes_of(cell)})" for cell in cells[:_MOST_CELLS])
         if len(cells) > _MOST_CELLS:
             where += f" or {plural(len(cells) - _MOST_CELLS, 'other')}"
         expected = duration(max(overdue.expected, 0.1))
@@ -136,11 +136,6 @@ class Launch:
             f"Still waiting for {methods} in cell {where}: it has taken "
             f"{duration(overdue.seconds)}, where about {expected} was expected."
         )
-
-
-def _cell_text(cell: Cell) -> str:
-    sizes = f"d = {cell.d:,}, n = {cell.n:,}" if cell.n else f"d = {cell.d:,}"
-    return f"{cell.id} ({sizes})"
 
 
 def _rows_by_label(backlog: Backlog) -> Counter[str]:

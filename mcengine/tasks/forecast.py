@@ -19,6 +19,10 @@ def size_text(size: float) -> str:
     return f"{size / 1e6:,.0f} MB" if size < 1e9 else f"{size / 1e9:,.1f} GB"
 
 
+def sizes_of(cell: Cell) -> str:
+    return f"d = {cell.d:,}, n = {cell.n:,}" if cell.n else f"d = {cell.d:,}"
+
+
 def check_memory(grid: Grid, budget: float) -> float:
     """A worker's peak over the whole grid, which must fit the budget."""
     peak, problems = 0.0, []
@@ -30,7 +34,7 @@ def check_memory(grid: Grid, budget: float) -> float:
         if need > budget:
             largest = max(jobs, key=lambda job: peak_bytes(cell, [job]))
             what = largest.stored_name or experiment.measure
-            where = f"d = {cell.d:,}" + (f", n = {cell.n:,}" if cell.n else "")
+            where = sizes_of(cell)
             problems.append(
                 f"experiment {shown(experiment.name)}: {what} at {where} needs {size_text(need)}"
             )

@@ -242,6 +242,21 @@ def test_each_counterexample_runs_where_it_lies_and_shows_its_own_answer(keys, t
         assert is_exact or row.value / row.bound == pytest.approx(found.value, rel=1e-12)
 
 
+@plugin.claim(metric="separable")
+def never(d):
+    return 1e-3
+
+
+def test_a_counterexample_leaves_out_the_defaults_that_it_has_no_use_for(tmp_path):
+    balls = {"model": "balls", "measure": "separability", "d": {"from": 2, "to": 3}, "eta": 0.1}
+    top = {"metrics": ["auc"], "coefficients": [1, 2], "max_repetitions": 32}
+    run_here(
+        top | {"experiment": [balls | {"find": {"worst": never, "cells": 10}}]}, tmp_path / "a"
+    )
+    shown = run_here(tmp_path / "a/counterexample-1.toml", tmp_path / "b").claims()
+    assert shown.query("claim == 'never'").verdict.tolist() == ["violated"]
+
+
 def test_a_bound_that_is_tight_everywhere_is_not_called_violated_or_true(tmp_path):
     found = answer(BOX | {"find": {"worst": "tight", "cells": 30}}, tmp_path)
     assert found.verdict == "not_found" and "proves nothing" in found.sentence

@@ -28,7 +28,7 @@ from mcengine.grid.catalog import Catalog
 from mcengine.grid.cells import Cells
 from mcengine.grid.entries.keys import AXES
 from mcengine.grid.entries.presentation import read_label
-from mcengine.grid.entries.values import Axis, Free, read_axis
+from mcengine.grid.entries.values import Axis, Free, listed, read_axis
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.inputs import Caller, Inputs
 from mcengine.grid.products import Product
@@ -150,15 +150,13 @@ class _Catalog(Catalog):
 
     def take_user_code(self, table: dict[str, Any]) -> None:
         """Takes `plugins` out of the table, and puts a plain name in place of each estimator."""
-        for file in map(str.strip, _listed(table.pop("plugins", []))):
+        for file in map(str.strip, listed(table.pop("plugins", []))):
             for each in _read(self.copies, f"plugin:{file}")["functions"]:
                 self._users[each["kind"], each["name"]] = restored(
                     each["kind"], each | {"file": file}, {}
                 )
         if "methods" in table:
-            table["methods"] = [
-                x for entry in _listed(table["methods"]) for x in self._named(entry)
-            ]
+            table["methods"] = [x for entry in listed(table["methods"]) for x in self._named(entry)]
 
     def _named(self, entry: Any) -> list[Any]:
         if not (isinstance(entry, Mapping) and "estimator" in entry):
@@ -182,14 +180,10 @@ class _Finished(Component):
         return self._estimator
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _estimators(entry: Mapping[str, Any], code: Mapping[str, Any]) -> Iterator[Component]:
     def values(axis: Any) -> Any:
         if not isinstance(axis, Mapping) or LITERAL in axis:
-            return decoded(_listed(axis))
+            return decoded(listed(axis))
         whole = all(isinstance(axis.get(end), int) for end in ("from", "to"))
         return read_axis(Free(0 if whole else 0.0), axis).values
 

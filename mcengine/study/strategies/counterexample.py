@@ -17,14 +17,14 @@ from mcengine.study.strategies.probes import Probe, Prober
 from mcengine.usercode.estimator import Part
 from mcengine.usercode.params import encoded
 
-_KEPT = ("plugins", "metrics", "measure", "coefficients")
-
 
 def counterexample(prober: Prober, probe: Probe, repetitions: int, sentence: str) -> str:
     question, cell = prober.question, probe.cell
     typed = {ALIASES.get(key, key): value for key, value in question.typed.items()}
     grid: dict[str, Any] = {"name": f"A counterexample to {question.subject}"}
-    grid |= {key: typed[key] for key in _KEPT if key in typed}
+    # A default from the top of the grid may be one that this experiment has no use for.
+    kept = ["plugins", "metrics"] if question.template.metrics else ["plugins"]
+    grid |= {key: typed[key] for key in kept if key in typed}
     parts = {"model": cell.model, "mechanism": cell.mechanism, "methods": probe.methods[0]}
     for key, part in parts.items():
         if part and part.stored_name and key in typed:
