@@ -8,7 +8,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from mcengine.datasets.dialects import Dialect
-from mcengine.engine.arrays import Array
+from mcengine.engine.arrays import Array, row_dot
 from mcengine.errors import BadValue
 from mcengine.usercode.matrices import MOST_ROWS, FactorCovariance, why_no_covariance
 
@@ -27,9 +27,10 @@ def read_matrix(path: Path, dialect: Dialect) -> Array:
 
 
 def matrix_of(data: Any) -> Array:
-    """Of an array or a data frame in a dict grid."""
-    if isinstance(data, FactorCovariance) and len(data.loadings) > MOST_ROWS:
-        raise BadValue(f"{_TOO_LARGE}; a model of your own can return it in GaussianClasses")
+    """Of an object in a dict grid. Few factors stay as they are, behind a column of variances."""
+    if isinstance(data, FactorCovariance) and data.loadings.shape[1] + 1 < len(data.loadings):
+        _check_scale(data.variances + row_dot(data.loadings, data.loadings))
+        return np.ascontiguousarray(np.column_stack([data.variances, data.loadings]))
     if isinstance(data, np.ndarray | FactorCovariance):
         return _covariance(np.asarray(data))
     from mcengine.datasets.files import sheet_of
@@ -50,10 +51,14 @@ def _covariance(stored: object) -> Array:
         raise BadValue("holds NaN or infinite entries")
     if reason := why_no_covariance(matrix):
         raise BadValue(reason)
-    if not 1e-55 < (largest := matrix.diagonal().max()) < 1e50:
-        raise BadValue(f"has variances up to {largest:.3g}; rescale it and use sigma")
+    _check_scale(matrix.diagonal())
     symmetric: Array = np.ascontiguousarray((matrix + matrix.T) / 2 + 0.0)
     return symmetric
+
+
+def _check_scale(variances: Array) -> None:
+    if not 1e-55 < (largest := variances.max()) < 1e50:
+        raise BadValue(f"has variances up to {largest:.3g}; rescale it and use sigma")
 
 
 def _saved_by_numpy(path: Path) -> object:

@@ -70,8 +70,12 @@ class Inputs:
         if key not in self._labels:
             copy = self.copies.get(key)
             matrix = np.load(copy) if copy else read(self.path(reference))
-            digest = blake2b(matrix.astype("<f8", copy=False).data, digest_size=8).hexdigest()
-            self._labels[key] = label = f"matrix:{digest}"
+            # Factors are a column of variances and their loadings, so they are never square.
+            square = matrix.shape[0] == matrix.shape[1]
+            salt = b"" if square else b"%d" % len(matrix)
+            numbers = matrix.astype("<f8", copy=False).data
+            digest = blake2b(numbers, digest_size=8, salt=salt).hexdigest()
+            self._labels[key] = label = f"{'matrix' if square else 'factors'}:{digest}"
             self.matrices[label], self._names[label] = matrix, Path(key).name
             self.used[key] = f"{digest}.npy", lambda: _npy_bytes(matrix)
         return self._labels[key]

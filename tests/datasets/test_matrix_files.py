@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
 
 import mcengine.plugin
 from mcengine.errors import UsageError
@@ -124,3 +125,28 @@ def test_the_folder_keeps_a_copy():
     Path("c.csv").unlink()
     assert mcengine.load("out").complete
     assert run_here("out/grid.toml", "out").complete
+
+
+@pytest.mark.parametrize("rank", [1, 3])
+@pytest.mark.parametrize("spread", [0, 2])
+def test_factors_give_the_study_of_their_matrix(rank, spread):
+    rng = np.random.default_rng(rank)
+    own = 1 + spread * rng.random(8)
+    factors = mcengine.plugin.FactorCovariance(rng.standard_normal((8, rank)), own)
+    grid = GRID | {"methods": ["bayes", "lda"], "covariance": [factors, np.array(factors)]}
+    run_here(grid | {"sigma": 2}, Path("out"))
+    study = mcengine.load("out")
+    rows, bounds = study.rows().query("method == 'bayes'"), study.claims().dropna(subset="bound")
+    assert rows.covariance.nunique() == 2
+    for values in (rows.risk, rows.snr, bounds.query("claim == 'estimation'").bound):
+        assert len(values) >= 2
+        np.testing.assert_allclose(values, values.iloc[0], rtol=1e-9)
+
+
+def test_factors_of_very_many_features_stay_factors():
+    shapes = (30_000, 1), (20_000, 2)  # with the variances, the same 60,000 ones
+    wide, narrow = (mcengine.plugin.FactorCovariance(np.ones(each), 1) for each in shapes)
+    assert cell_with(wide).covariance != cell_with(narrow).covariance
+    keys = {"methods": ["bayes"], "covariance": wide, "eta": 0, "separation": 3, "repetitions": 1}
+    (risk,) = run_here(keys | {"s": 5}, Path("out")).rows().risk
+    assert risk == pytest.approx(ndtr(-1.5))

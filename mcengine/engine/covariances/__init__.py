@@ -15,8 +15,8 @@ COVARIANCES: dict[str, type[GridCovariance]] = {
 
 
 def covariance_type(name: str) -> type[GridCovariance]:
-    """Any name outside the registry is the hash of a matrix file."""
-    return COVARIANCES.get(name, Dense)
+    """Any name outside the registry ends in the hash of a user's array."""
+    return COVARIANCES.get(name, Factor if name.startswith("factors:") else Dense)
 
 
 def covariance_of(cell: Keys) -> GridCovariance:

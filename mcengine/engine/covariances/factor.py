@@ -7,13 +7,16 @@ With W = D^(−1/2)·L and u = D^(−1/2)·v on the observed coordinates, Woodbu
 so a pattern costs O(d·r²). It loses as many digits as the largest entry of W² has before its point.
 """
 
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from mcengine.engine.arrays import Array, row_dot, slices
-from mcengine.engine.covariances.base import Covariance
+from mcengine.engine.covariances.base import GridCovariance, Keys
 
 
-class Factor(Covariance):
+class Factor(GridCovariance):
     """`loadings` is L, (d, r). `variances` is the positive diagonal of D, kept as `specific`."""
 
     chain_correlation = common_correlation = None
@@ -21,6 +24,27 @@ class Factor(Covariance):
     def __init__(self, loadings: Array, variances: Array) -> None:
         self.loadings, self.specific = loadings, variances
         self.variances = variances + row_dot(loadings, loadings)
+
+    @classmethod
+    def of(cls, cell: Keys) -> Self:
+        """The cell's `matrix` has D in its first column, and L in the others."""
+        columns, sigma = cell.get("matrix"), cell.get("sigma")
+        return cls(sigma * columns[:, 1:], sigma**2 * columns[:, 0])
+
+    @cached_property
+    def eigenvalue_range(self) -> tuple[float, float]:
+        return self._eigenvalue(1), self._eigenvalue(len(self.specific))
+
+    def _eigenvalue(self, place: int) -> float:
+        """By bisection. Haynsworth's formula counts those below a value from an r×r matrix."""
+        low, high = self.specific.min(), self.variances.sum()
+        while high > low * (1 + 1e-14):
+            above = self.specific - (middle := np.sqrt(low * high))
+            above[above == 0] = 1e-16 * middle
+            inner = np.linalg.eigvalsh(self.loadings.T / above @ self.loadings) + 1
+            enough = np.sum(above < 0) - np.sum(inner < 0) >= place
+            low, high = (low, middle) if enough else (middle, high)
+        return float(high)
 
     def draw(self, rng: np.random.Generator, rows: int) -> Array:
         return self.draw_given(rng, rng.standard_normal((rows, self.loadings.shape[1])))

@@ -39,6 +39,7 @@ class GaussianShape(Model):
 
     def is_uncorrelated(self, cell: Cell) -> bool:
         if cell.matrix is not None:
+            # As a matrix or as factors, it then holds nothing but its d variances.
             return bool(np.count_nonzero(cell.matrix) == len(cell.matrix))
         return cell.correlation == 0 or super().is_uncorrelated(cell)
 

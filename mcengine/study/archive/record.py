@@ -209,7 +209,7 @@ class _Reader:
         """`Cells` fills its axes from the columns."""
         places = {name: table[name] for name in ("model", "mechanism", "test")}
         named: dict[str, Any] = {k: None if at is None else parts[at] for k, at in places.items()}
-        if (digest := str(covariance).partition("matrix:")[2]) and digest not in self._matrices:
+        if (digest := str(covariance).partition(":")[2]) and digest not in self._matrices:
             self._matrices[digest] = np.load(self.inputs / f"{digest}.npy")
         return Product(
             axes=dict.fromkeys(table["keys"].split(), Listed(())),
