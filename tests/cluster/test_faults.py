@@ -51,7 +51,8 @@ def test_one_and_two_workers_give_the_same_bits_with_one_thread_each(troubled, m
 
 
 def test_killed_at_random_moments(tmp_path):
-    assert soak(built_in_grid(tmp_path, 3), kills=3, seed=0) >= 2
+    soak(built_in_grid(tmp_path, 3), kills=3, seed=0)
+    assert len(stored(tmp_path / "killed")) == 2 * 2 * 15 * 500
 
 
 @pytest.mark.parametrize(

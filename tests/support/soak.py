@@ -1,6 +1,7 @@
 """Kills the launcher again and again:   python -m tests.support.soak [KILLS]"""
 
 import random
+import shutil
 import sys
 import tempfile
 import time
@@ -53,16 +54,16 @@ def troubled_grid(folder):
 
 
 def soak(grid, kills, seed, longest=3.5, status=0):
-    """Returns how many of the kills hit a running launcher."""
+    """If a run ends before its kill, the study starts afresh with shorter waits."""
     folder, options = grid.parent, ("--workers", 2, "--timeout", 1, "--no-report", "--out")
     rng, out, before, hits = random.Random(seed), folder / "killed", None, 0
-    for _ in range(kills):
+    while hits < kills:
         process = start("run", grid, *options, out)
         time.sleep(rng.uniform(0.3, longest))
         children = []
         with suppress(psutil.NoSuchProcess):
             children = psutil.Process(process.pid).children(recursive=True)
-        hits += process.poll() is None
+        ended = process.poll() is not None
         process.kill()
         wait_until(lambda children=children: all(map(is_gone, children)))
         process.communicate()
@@ -71,6 +72,11 @@ def soak(grid, kills, seed, longest=3.5, status=0):
             key = ["cell", "method", "repetition", "risk"]
             assert before is None or len(before[key].merge(rows[key])) == len(before)
             before = rows
+        if ended:
+            assert process.returncode == status
+            shutil.rmtree(out)
+            before, longest = None, 0.3 + (longest - 0.3) / 2
+        hits += not ended
     for target in (out, folder / "undisturbed"):
         assert cli("run", grid, *options, target).returncode == status
     assert_same_bits(out, folder / "undisturbed")
@@ -80,15 +86,14 @@ def soak(grid, kills, seed, longest=3.5, status=0):
         failed = [stored(study.path, "failures")[KEY] for study in studies]
         assert failed[0].equals(failed[1])
         print(f"{len(studies[0].rows())} rows are stored, and the same {len(failed[0])} fail.")
-    return hits
 
 
 if __name__ == "__main__":
     count, chosen = int(sys.argv[1]) if sys.argv[1:] else 20, random.randrange(10**6)
     print(f"seed {chosen}")
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
-        landed = soak(built_in_grid(Path(one), count), count, chosen)
-        print(f"{landed} of {count} kills hit a run of built-in methods.")
-        landed = soak(troubled_grid(Path(other)), count // 2, chosen, longest=8, status=1)
-        print(f"{landed} of {count // 2} kills hit a run of plugins that crash, hang and raise.")
+        soak(built_in_grid(Path(one), count), count, chosen)
+        print(f"{count} kills hit a run of built-in methods.")
+        soak(troubled_grid(Path(other)), count // 2, chosen, longest=8, status=1)
+        print(f"{count // 2} kills hit a run of plugins that crash, hang and raise.")
     print("The rows equal those of an undisturbed run.")
