@@ -18,6 +18,8 @@ class CoefficientMSE(Metric):
     better = "lower"
     limits = (0.0, np.inf)
     zero_for_bayes = True
+    # A large logistic fit works in single precision, whose rounding differs between processors.
+    absolute_tolerance = 1e-9
     needs = "a rule that is linear on complete rows, and a model with true weights"
 
     def certain(self, evidence: Evidence) -> Array:
