@@ -70,21 +70,26 @@ class Helpers:
     """Processes for a report. They start at once, and import `module` while the caller goes on."""
 
     def __init__(self, workers: int, module: str) -> None:
-        self._busy: dict[Future[Any], Worker] = {}
+        self._slots: list[tuple[Future[Any], Worker]] = []
         with ExitStack() as held:
             guard = held.enter_context(closing(Guard()))
             for _ in range(workers):
                 held.callback((worker := Worker(guard)).end)
-                self._busy[worker.submit(_load, module)] = worker
+                self._slots.append((worker.submit(_load, module), worker))
+            self._slots *= 2  # so that each has a next item while the caller is busy
             self._held = held.pop_all()
 
     def map(self, function: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-        """Items are drawn as work proceeds."""
-        results = []
+        """Items are drawn as work proceeds, and done here when no helper is free."""
+        results: list[Future[_Result]] = []
         for item in items:
-            done = wait(self._busy, None, FIRST_COMPLETED).done.pop()
-            results.append(self._busy[done].submit(function, item))
-            self._busy[results[-1]] = self._busy.pop(done)
+            if free := next((slot for slot in self._slots if slot[0].done()), None):
+                self._slots.remove(free)
+                results.append(free[1].submit(function, item))
+                self._slots.append((results[-1], free[1]))
+            else:
+                results.append(Future())
+                results[-1].set_result(function(item))
         return [future.result() for future in results]
 
     def close(self) -> None:

@@ -107,14 +107,14 @@ class Analysis:
             self.build_report(workers)
 
     def build_report(self, workers: int | None = None) -> None:
-        workers = min(workers or usable_cores(), usable_cores(), _MOST_HELPERS)
+        workers = min(workers or usable_cores(), usable_cores(), _MOST_HELPERS + 1)
         costs = (
             (1 + len(each.metrics)) * (_FIGURE_COST + len(each.cells))
             for each in self.record.experiments
         )
         if workers == 1 or sum(costs) < _HELPERS_COST:
             return self._build_report(map)
-        with closing(Helpers(workers, "mcengine.reports.figures.canvas")) as helpers:
+        with closing(Helpers(workers - 1, "mcengine.reports.figures.canvas")) as helpers:
             return self._build_report(helpers.map)
 
     def _build_report(self, in_workers: "Mapper") -> None:

@@ -14,7 +14,7 @@ from mcengine.grid.experiment import Experiment
 
 _FILE = ".exact-means.json"
 # Neighbouring cells share some of their work.
-_BATCH = 40
+_BATCH = 20
 
 
 def recall(report: Path, software: str, experiments: Sequence[Experiment]) -> None:

@@ -1,5 +1,6 @@
 """What a worker process costs, where it finds modules, and how its end is told."""
 
+import operator
 import os
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from mcengine.cluster.guard import Guard
 from mcengine.cluster.pool import Helpers
 from mcengine.cluster.sandbox import Died, Worker
 from tests.support.plugins import plugin_grid
-from tests.support.runs import stored
+from tests.support.runs import stored, wait_until
 
 
 @pytest.fixture
@@ -46,6 +47,8 @@ def test_a_map_keeps_the_order_and_leaves_no_process():
     before = psutil.Process().children()
     with closing(Helpers(2, "math")) as helpers:
         assert helpers.map(abs, range(0, -9, -1)) == list(range(9))
+        # The caller does the items itself until a helper has started.
+        wait_until(lambda: os.getpid() not in helpers.map(operator.call, [os.getpid] * 4))
     assert psutil.Process().children() == before
 
 

@@ -163,8 +163,9 @@ class Terms:
 def _by_size(values: Array, owners: Array, sizes: int) -> Array:
     """Sums over each size's pieces. One order of adding makes the transform exactly 1 at z = 0."""
     sums = np.zeros((sizes, values.shape[1]), values.dtype)
-    present, starts = np.unique(owners, return_index=True)
-    sums[present] = np.add.reduceat(values, starts)
+    ends = owners.searchsorted(np.arange(sizes + 1))
+    present = ends[1:] > ends[:-1]
+    sums[present] = np.add.reduceat(values, ends[:-1][present])
     return sums
 
 
