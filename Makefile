@@ -6,6 +6,10 @@ PINS = $$($(BIN)/python -c 'import sys; print("-c constraints.txt" * (sys.versio
 # The tests start hundreds of processes, and each would otherwise compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
+# An idle thread of OpenBLAS or OpenMP would spin, and take the core from another test.
+quick test: export OPENBLAS_THREAD_TIMEOUT = 4
+quick test: export OMP_WAIT_POLICY = passive
+
 .PHONY: demo paper quick test lint bench calibration soak clusters
 
 demo: .venv/user

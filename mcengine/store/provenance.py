@@ -4,6 +4,7 @@ import platform
 import sys
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from mcengine.engine.streams import sampler_fingerprint
 from mcengine.version import __version__
 
 _LIBRARIES = ("numpy", "scipy", "pyarrow", "scikit-learn")
+_version = cache(metadata.version)
 
 Run = Mapping[str, Any]
 
@@ -24,7 +26,7 @@ def this_run(backend: str, libraries: Mapping[str, str]) -> dict[str, Any]:
         "command": [Path(sys.argv[0]).name, *sys.argv[1:]] if sys.argv else [],
         "backend": backend,
         "platform": platform.platform(),
-        "versions": versions | {name: metadata.version(name) for name in _LIBRARIES},
+        "versions": versions | {name: _version(name) for name in _LIBRARIES},
         "samplers": sampler_fingerprint(),
         "libraries": dict(libraries),
         "computed": False,

@@ -3,6 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
 from os import PathLike
 from typing import Any
 
@@ -108,15 +109,20 @@ def _core_seconds(backlog: Backlog, trials: "_Trials") -> float:
     """Times cells drawn in proportion to their rough cost, and scales the rough total by that."""
     owners, positions, work = backlog.open_cells
     cumulative, ratios, began = np.cumsum(work), [], time.perf_counter()
-    for trial in range(_MOST_TRIALS):
-        # Golden-ratio steps spread the trials evenly, however early they stop.
-        index = np.searchsorted(cumulative, (0.5 + trial * 0.6180339887) % 1 * cumulative[-1])
+
+    @cache
+    def ratio(index: int) -> float:
         paces, cost = {}, 0.0
         for block in backlog.blocks_of(owners[index], positions[index], work[index]):
             if block.jobs not in paces:
                 paces[block.jobs] = trials.pace(block)
             cost += paces[block.jobs] * block.seconds
-        ratios.append(cost / work[index])
+        return float(cost / work[index])
+
+    for trial in range(_MOST_TRIALS):
+        # Golden-ratio steps spread the trials evenly, however early they stop.
+        place = (0.5 + trial * 0.6180339887) % 1 * cumulative[-1]
+        ratios.append(ratio(int(np.searchsorted(cumulative, place))))
         if time.perf_counter() - began > _CALIBRATION_SECONDS and trial >= 3:
             break
     return float(np.mean(ratios) * cumulative[-1])

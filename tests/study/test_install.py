@@ -52,8 +52,11 @@ def test_ray_is_required_only_where_it_has_a_wheel(python, system, machine, whee
     assert declared()["ray"].marker.evaluate(place) == wheel
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_init_and_run(tmp_path, route):
+def files_of(package):
+    return {x.relative_to(package): x.read_bytes() for x in package.rglob("*") if x.is_file()}
+
+
+def test_a_wheel_and_a_git_url_install_the_same_files_and_those_run(tmp_path):
     def call(*command, **options):
         return subprocess.check_output(list(map(str, command)), text=True, **options)
 
@@ -62,16 +65,16 @@ def test_init_and_run(tmp_path, route):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
-    if route == "wheel":
-        call(sys.executable, "-m", "build", "--wheel", "--no-isolation", source)
-        (package,) = (source / "dist").iterdir()
-    else:
-        git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
-        for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "All", "--no-gpg-sign"]):
-            call(*git, *arguments)
-        package = f"git+{source.as_uri()}"
-    flags = "--no-deps", "--no-index", "--no-build-isolation", "--target", site
-    call(sys.executable, "-m", "pip", "install", "-q", *flags, package)
+    git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "All", "--no-gpg-sign"]):
+        call(*git, *arguments)
+    call(sys.executable, "-m", "build", "--wheel", "--no-isolation", source)
+    (wheel,), other = (source / "dist").iterdir(), tmp_path / "from git"
+    flags = "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target"
+    for target, package in ((site, wheel), (other, f"git+{source.as_uri()}")):
+        call(sys.executable, "-m", "pip", "install", "-q", *flags, target, package)
+    for name in ("mcengine", "bin"):
+        assert files_of(site / name) == files_of(other / name)
     work.mkdir()
     # The PATH has no programs, as a slim container has no pgrep.
     variables = {"PYTHONPATH": str(site), "PATH": str(work)}
