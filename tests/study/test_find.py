@@ -104,6 +104,16 @@ def test_the_tolerance_holds_for_an_answer_at_the_foot_of_a_linear_range(tmp_pat
     assert 90 <= found.low <= 100 <= found.high <= 111
 
 
+def test_a_small_whole_answer_is_settled_on_its_own_cell(tmp_path):
+    """The mean is 50 at n = 2 and 33.3 at n = 3. A parabola crosses 40 nearer to the former."""
+    keys = {"n": {"from": 1, "to": 10_000, "scale": "log"}, "max_repetitions": 200}
+    keys |= {"methods": ["curve"], "metrics": ["height"], "sigma": [1.265, 1.51, 1.837]}
+    find = SMALLEST | {"target": 40, "metric": "height"}
+    study = run_here(KNOWN | keys | {"find": find}, tmp_path)
+    assert study.answers()[["low", "value", "high"]].eq(3).all(axis=None)
+    assert len(study.rows().query("n == 2")) < 200
+
+
 def test_a_range_that_is_mostly_impossible_gives_the_answer_of_its_possible_part(tmp_path):
     keys = LDA | {"methods": ["bayes"], "n": None, "separation": None, "snr": 1, "eta": 0}
     find = {"smallest": "s", "target": norm.cdf(-(7.5**0.5) / 2), "metric": "risk"}

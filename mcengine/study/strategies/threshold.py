@@ -24,6 +24,7 @@ _TO_CONCLUDE = 32
 # Cells that take longer for a repetition are scanned only as far as they are needed.
 _CHEAP_SECONDS = 0.05
 _MOST_STEPS = 30
+_FEW_VALUES = 4
 # The farthest that the cells beside an answer may lie from it, in half-widths of its interval.
 _MOST_REACH = 8
 
@@ -188,6 +189,23 @@ def _locate(curve: Curve) -> Search[_Result]:
     return (yield from _refine(curve, result, guess, reach / 4))
 
 
+def _settle_few(curve: Curve) -> Search[_Result | None]:
+    """The bracket's answer. A parabola is too coarse for a few whole values, so each is settled."""
+    while True:
+        missing, meeting = _bracket(curve)
+        if not (missing and meeting):
+            return None
+        result = _between(curve, missing, meeting)
+        low, high = sorted(curve.value_of(end.probe) for end in (missing, meeting))
+        if not curve.span.kind.whole or high - low > _FEW_VALUES or _width(curve, result) <= 1:
+            return result
+        inside = curve.probes_at(list(map(curve.place_of, range(low + 1, high))))
+        if fresh := [probe for probe in inside if not curve.reading(probe)]:
+            yield from curve.measure(dict.fromkeys(fresh, _TO_CONCLUDE))
+        elif not (yield from _sharpen(curve, list(filter(None, map(curve.reading, inside))))):
+            return result
+
+
 def _spent(curve: Curve, centre: float, reach: float) -> int:
     return sum(x.repetitions for x in curve.readings if abs(x.place - centre) <= 1.01 * reach)
 
@@ -212,11 +230,9 @@ def _refine(curve: Curve, result: _Result, guess: float, reach: float) -> Search
         start, stop = min(x.place for x in used), max(x.place for x in used)
         near = [x for x in curve.readings if start <= x.place <= stop]
         root, low, high = root_band(near, centre)
-        missing, meeting = _bracket(curve)
-        if missing and meeting:
-            result = _between(curve, missing, meeting)
-            if _width(curve, result) <= 1:
-                return result
+        bracketed = yield from _settle_few(curve)
+        if bracketed and _width(curve, result := bracketed) <= 1:
+            return result
         # The parabola is trusted only where it was measured: at a centre that lies in its interval.
         closed, on_target = np.isfinite(high - low), low <= centre.place <= high
         wider, half, far = 4.0, (high - low) / 2, centre.meets or centre.misses
