@@ -128,3 +128,10 @@ def test_a_stricter_stopping_rule_leaves_a_finished_study_whole(tmp_path, monkey
     monkeypatch.setattr(precision, "_precise_enough", lambda finding, _: finding.mean < 0)
     again = mcengine.load(tmp_path)
     assert again.complete and len(again.rows()) == rows
+
+
+def test_a_folder_that_has_lost_its_record_is_not_called_empty(tmp_path):
+    run_here({"methods": "bayes", "d": 1, "eta": 0, "snr": 1, "repetitions": 1}, tmp_path)
+    (tmp_path / "study.json").unlink()
+    with pytest.raises(UsageError, match="The rows are safe"):
+        mcengine.load(tmp_path)

@@ -17,8 +17,9 @@ def open_record(folder: Folder) -> Record:
     """The study of the folder's last run. Reading it runs nobody's code."""
     if migration.is_needed(folder):
         return migration.record_of(folder)
-    if not (file := folder.path / RECORD).exists():
+    if folder.manifest() is None:
         raise UsageError(f"{folder.path} holds no results. Run a grid first.")
+    file = folder.path / RECORD
     try:
         return Record.from_bytes(file.read_bytes(), folder.path / "inputs")
     except (OSError, ValueError, LookupError, TypeError, zlib.error) as error:
