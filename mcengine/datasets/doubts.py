@@ -151,6 +151,8 @@ def misread_thousands(numbers: Array) -> Doubt | None:
     whole, broken = numbers[numbers % 1 == 0], numbers[numbers % 1 > 0]
     if not len(whole) or not len(broken) or broken.min() < 1 or whole.max() >= 1000:
         return None
+    if len(whole) > 2 and np.median(whole) == whole.max():  # a cap, such as a time limit
+        return None
     has_three_decimals = [(np.round(broken, k) == broken).all() for k in (2, 3)] == [False, True]
     if np.median(whole) < 30 * np.median(broken) or not has_three_decimals:
         return None
