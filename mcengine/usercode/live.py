@@ -10,7 +10,6 @@ import dis
 import functools
 import io
 import marshal
-import os
 import pickle
 import pkgutil
 import re
@@ -30,6 +29,7 @@ from mcengine.engine.component import Mistake
 from mcengine.usercode.data_files import DataFile
 from mcengine.usercode.files import Code
 from mcengine.usercode.modules import is_users, package_of
+from mcengine.usercode.reads import is_installed
 
 # The attribute under which a decorator leaves the function's kind and its own arguments.
 MARK = "_mcengine_plugin"
@@ -40,6 +40,12 @@ _IGNORED = {MARK, MARKED, "__doc__", "__module__", "__firstlineno__", "__dict__"
 _IGNORED |= {"__slotnames__", "__annotations__", "_abc_impl", "__warningregistry__"}
 _IGNORED |= {"__builtins__", "__spec__", "__loader__", "__file__", "__cached__", "__path__"}
 _CACHED = type(functools.cache(int))
+# Each process has its own. A copy of the environment would put secrets into the results folder. A
+# copy of a global generator, as in SciPy's `norm`, would escape the seeding and differ by kernel.
+_OF_THE_PROCESS = {
+    id(pkgutil.resolve_name(name)): name
+    for name in ("os:environ", "numpy.random.mtrand:_rand", "random:_inst")
+}
 _LONGEST_TEXT = 300
 _PICKLE = "object.pickle"
 
@@ -132,10 +138,12 @@ def _pickled(value: Any, modules: set[ModuleType], grid: str) -> bytes:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, each: Any) -> Any:
+            if name := _OF_THE_PROCESS.get(id(each)):
+                return pkgutil.resolve_name, (name,)
             if isinstance(each, _CACHED) and not _in_library(each):
                 return _cached_again, (each.__wrapped__, each.cache_parameters())
-            if each is os.environ:  # A copy would put the user's secrets into the results folder.
-                return pkgutil.resolve_name, ("os:environ",)
+            if type(each) is cached_property:  # In Python 3.11 it holds a lock.
+                return cached_property, (each.func,), {"attrname": each.attrname}
             if isinstance(each, CodeType):  # cloudpickle would drop the name of its file
                 return marshal.loads, (marshal.dumps(each),)
             if isinstance(each, np.ufunc) and (home := next(_holders(each), None)):
@@ -214,8 +222,8 @@ class _Content:
     def hash(self, value: Any) -> str:
         if value is None or value is ... or type(value) in (bool, int, float, complex, str):
             return repr(value)
-        if value is os.environ:  # The variables that the code reads count one by one.
-            return "os.environ"
+        if name := _OF_THE_PROCESS.get(id(value)):
+            return name
         if type(value) in (bytes, bytearray):
             return blake2b(value, digest_size=8).hexdigest()
         if type(value) not in (tuple, frozenset, CodeType):
@@ -244,6 +252,8 @@ class _Content:
         elif isinstance(value, type):
             self._note(_home(value))
             yield value.__name__, type(value), value.__bases__, *_members(value)
+        elif type(value) is cached_property:
+            yield value.func
         else:
             yield from (value.__wrapped__,) if isinstance(value, _CACHED) else _reduced(value)
 
@@ -277,8 +287,10 @@ class _Content:
             try:
                 yield name, self.hash(value)
             except (TypeError, pickle.PicklingError) as error:
+                if is_installed(code.co_filename):  # The user's own line says more.
+                    raise
                 place = f"line {line} of {function.__name__} uses {name}"
-                raise Mistake(f"{place}, and Python {error}") from None
+                raise Mistake(f"{place}, which cannot be copied: {error}") from None
 
 
 def _globals_of(code: CodeType) -> Iterator[tuple[str, int]]:

@@ -2,8 +2,10 @@
 
 import importlib
 import pickle
+import random
 import sys
 import threading
+from functools import singledispatch
 from types import ModuleType
 
 import numpy as np
@@ -117,6 +119,35 @@ def test_a_function_counts_by_all_that_it_uses(old, new, counts):
     assert (fingerprint(CELL.replace(old, new), "<cell 9>") != fingerprint(CELL)) == counts
 
 
+@pytest.mark.parametrize(
+    ("top", "noise"),
+    [
+        ("from scipy.stats import norm", "norm.rvs()"),
+        ("from numpy.random import normal", "normal()"),
+        ("from random import gauss", "gauss(0, 1)"),
+    ],
+)
+def test_a_global_generator_is_that_of_the_process_and_its_state_does_not_count(top, noise):
+    source = f"{top}\ndef centroids(): return {noise}"
+    before, original = fingerprint(source), notebook(source)["centroids"]
+    copy, draws = pickle.loads(frozen(original, "").payload.content()), []
+    for function in (original, copy):
+        np.random.seed(1)  # noqa: NPY002
+        random.seed(1)
+        draws.append(function())
+    assert draws[0] == draws[1]
+    assert fingerprint(source) == before
+
+
+def test_a_cached_property_travels_and_counts():
+    source = """import functools
+class Truth:
+    sign = functools.cached_property(lambda self: 1)
+def centroids(): return Truth().sign"""
+    assert pickle.loads(frozen(notebook(source)["centroids"], "").payload.content())() == 1
+    assert fingerprint(source) != fingerprint(source.replace(": 1", ": -1"))
+
+
 def test_an_imported_function_counts_as_it_is_in_memory(tmp_path, monkeypatch):
     (tmp_path / "imported.py").write_text(HEADER + CELL)
     monkeypatch.syspath_prepend(tmp_path)
@@ -150,6 +181,10 @@ def test_an_estimator_counts_by_its_parameters_and_not_by_its_fit(tmp_path):
     ("change", "cause"),
     [
         (lambda names: names.update(SIGN=threading.Lock()), "line 21 of predict uses SIGN.*lock"),
+        (
+            lambda names: names.update(SIGN=singledispatch(lambda x: x)),
+            "line 21 of predict uses SIGN",
+        ),
         (lambda names: names.update(centroids=lambda X: X), "put @plugin.method"),
         (
             lambda names: names.update(centroids={"name": names["centroids"], "power": abs}),
