@@ -35,8 +35,9 @@ _REQUIRED = " (required)"
 # These differ from one job to the next, or are secrets, whose digests must not be published.
 _INCIDENTAL = re.compile(
     r"^(SLURM|PBS|RAY|CUDA|LOKY)_|_THREADS$|^(TMPDIR|HOSTNAME|PATH)$"
-    r"|PASSW|_PASS$|SECRET|TOKEN$|(API|ACCESS|PRIVATE)_?KEY"
+    r"|(?i:PASSW|PASSPHRASE|SECRET|(_PASS|_PWD|TOKEN)$|(API|ACCESS|PRIVATE)_?KEY)"
 )
+_PASSWORD_IN_ADDRESS = re.compile(r"(?<=://)([^:/@]*):[^/]*@")
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 # The functions through which code asks for one variable.
 _ASKING = {"get", "getenv", "__contains__", "setdefault", "expandvars"}
@@ -176,7 +177,8 @@ def start_generation() -> None:
 def _stamp(path: str) -> _Stamp:
     if path.startswith(_VARIABLE):
         value = _variable(path.removeprefix(_VARIABLE).removesuffix(_REQUIRED))
-        return None if value is None and path.endswith(_REQUIRED) else ascii(value)
+        is_gone = value is None and path.endswith(_REQUIRED)
+        return None if is_gone else _PASSWORD_IN_ADDRESS.sub(r"\1@", ascii(value))
     if path.startswith(LIST):
         return _listed(path.removeprefix(LIST))
     try:

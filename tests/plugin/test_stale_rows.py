@@ -15,6 +15,7 @@ from mcengine.engine.problem import Problem
 from mcengine.grid.reading import read_grid
 from mcengine.usercode import reads
 from mcengine.usercode.files import Code
+from mcengine.usercode.named_files import named_files
 from tests.support.plugins import CENTROIDS, HEADER, KEYS, plugin_grid, run_plugin
 from tests.support.runs import run_here, write_grid
 
@@ -268,7 +269,7 @@ def test_a_variable_or_a_new_file_that_changes_one_cell_counts(tmp_path, monkeyp
 
 def test_only_the_variables_and_lists_that_the_code_asks_for_count(tmp_path):
     body = """import os; dict(os.environ), os.environ.copy(), Path.home()
-    [os.getenv(each) for each in ("SLURM_JOB_ID", "API_TOKEN", "PASSES")]
+    [os.getenv(each) for each in ("SLURM_JOB_ID", "API_TOKEN", "db_pwd", "PASSES")]
     list(HERE.glob("*.txt")); return rule(means, 1)"""
     first, _, untouched, _ = reads_by_method(tmp_path, body)
     listed = f"the list of files {tmp_path / 'far/*.txt'}"
@@ -329,6 +330,44 @@ def test_a_variable_that_is_gone_counts_if_the_code_can_do_without(tmp_path, mon
     assert reads.changed(*read)
     monkeypatch.delenv("SIGN")
     assert reads.changed(*read) == ("getenv" in asked)
+
+
+def test_the_password_in_an_address_leaves_no_trace(tmp_path, monkeypatch):
+    monkeypatch.setenv("DATABASE", "postgresql://me:first@host/one")
+    (read,), *_ = reads_by_method(
+        tmp_path, "import os; os.getenv('DATABASE'); return rule(means, 1)"
+    )
+    monkeypatch.setenv("DATABASE", "postgresql://me:second@host/one")
+    assert not reads.changed(*read)
+    monkeypatch.setenv("DATABASE", "postgresql://me:first@host/two")
+    assert reads.changed(*read)
+
+
+@pytest.mark.parametrize(
+    ("source", "counts"),
+    [
+        ("f = functools.partial(pd.read_parquet, '1.parquet')", True),
+        ("c = types.SimpleNamespace(x='1.parquet')\ndef f(): pd.read_parquet(c.x)", True),
+        ("class A: pass\na = A(); a.x = '1.parquet'\ndef f(): pd.read_parquet(a.x)", True),
+        ("class A:\n x = property(lambda _: '1.parquet')\nclass f(A): pass", True),
+        ("f = make_pipeline(FunctionTransformer(lambda X: pd.read_parquet('1.parquet')))", True),
+        ("def f(n): pd.read_parquet(f'{n}.parquet').to_parquet('2.parquet')", True),
+        ("def f(n): os.path.exists('1.parquet') or np.save(f'{n}.npy', n)", True),
+        ("def f(n): pd.DataFrame().to_parquet(f'{n}.parquet')", False),
+        ("def f(n): os.path.exists(f'truth_{n}.npy') or np.save(f'truth_{n}.npy', n)", False),
+    ],
+)
+def test_a_name_counts_wherever_it_is_kept_unless_it_is_an_output(
+    tmp_path, monkeypatch, source, counts
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "1.parquet").touch()
+    top = """import functools, os, types, numpy as np, pandas as pd
+from sklearn.pipeline import FunctionTransformer, make_pipeline
+"""
+    exec(top + source, names := {"__name__": "__main__"})
+    found = named_files(names["f"])
+    assert "1.parquet" in found if counts else found == []
 
 
 def test_options_that_a_call_changes_are_new_in_the_next(tmp_path):
