@@ -20,9 +20,9 @@ training rows and test rows stray in opposite directions, so the rule errs too o
 If n is most of the table, its splits may all take the same side of a threshold, and E is 0. D sees
 that threshold: it is E for the change that a fit on a third of the training rows makes.
 
-G and T come from the values u of `Metric.by_fold`: summed over the folds, the mean of u² gives T,
-and the square of the mean of u gives G. Without those, T is R(1 − R)/t for a share R, and otherwise
-all of s² is put down to the test rows. That is Nadeau and Bengio's variance, and far wider.
+G and T come from the values u of `Metric.by_fold`: summed over the folds, the mean of u² gives
+T·t/(t − 1), and the square of the mean of u gives G. Without those, T is R(1 − R)/t for a share R,
+or else all of s² is put down to the test rows. That is Nadeau and Bengio's variance, and far wider.
 """
 
 from dataclasses import dataclass
@@ -66,8 +66,8 @@ class Splits:
         refitting = np.zeros(count.shape)
         if folds:
             scale = np.fmax(scale, np.fmax.reduce(np.hypot(folds.mean, folds.se), axis=-1))
-            test, lasting = _of_test_rows(folds[..., :FOLDS], count, scale)
-            fresh, shared = _of_test_rows(folds[..., FOLDS:-1], count, scale)
+            test, lasting = _of_test_rows(folds[..., :FOLDS], count, scale, self.tested)
+            fresh, shared = _of_test_rows(folds[..., FOLDS:-1], count, scale, self.tested)
             changes = _between_splits(folds[..., -1], scale)
             refitting = _excess(changes, fresh - shared, count)
         between = _between_splits(estimate, scale)
@@ -97,7 +97,7 @@ def _excess(between: Array, usual: Array, splits: Array) -> Array:
     return np.asarray(np.fmax(between - usual * chdtri(splits - 1, 0.025) / (splits - 1), 0))
 
 
-def _of_test_rows(folds: Estimate, splits: Array, scale: Array) -> tuple[Array, Array]:
+def _of_test_rows(folds: Estimate, splits: Array, scale: Array, t: Array) -> tuple[Array, Array]:
     """T and G in units of `scale`², from the values u."""
     mean, noise = (
         (ratio(each, scale[..., None]) ** 2).sum(axis=-1) * FOLDS / (FOLDS - 1)
@@ -106,4 +106,4 @@ def _of_test_rows(folds: Estimate, splits: Array, scale: Array) -> tuple[Array, 
     # Where most repetitions have no u, such as for want of a class, the rest may mislead.
     known = folds.count.min(axis=-1) > np.maximum(splits / 2, 1)
     test, lasting = mean + noise * (folds.count[..., 0] - 1), np.maximum(mean - noise, 0)
-    return np.where(known, test, np.nan), np.where(known, lasting, np.nan)
+    return np.where(known, test * (t - 1) / t, np.nan), np.where(known, lasting, np.nan)

@@ -71,6 +71,17 @@ def test_the_error_is_close_to_the_spread_between_tables(n, eta):
     assert np.median(sharp.se) < 1.6 * plain.mean.std()
 
 
+@pytest.mark.parametrize("tested", [2, 5])
+def test_a_few_test_rows_do_not_inflate_the_error(tested):
+    def fixed_rule(x, y, train, test, rng):
+        return 1.0 * (x[0][:, test] * y[:, test] < 0)
+
+    plain, folds, splits = split_tables(60 - tested, fixed_rule, 0.8, 60, splits=200, refit=False)
+    widened = splits.widened(plain, Risk(), folds)
+    assert coverage(widened, ndtr(-0.8)) > 0.93
+    assert np.median(widened.se) < 1.6 * plain.mean.std()
+
+
 @pytest.mark.parametrize("n", [40, 200, 320])
 def test_a_rule_with_nothing_to_learn_is_covered(n):
     def majority(x, y, train, test, rng):
