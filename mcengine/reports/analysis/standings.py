@@ -1,9 +1,9 @@
 """Ranking the methods of each cell, and finding those that cannot be told from the best.
 
-The leader has the best mean. Another method is beaten if its paired difference from the leader is
-significant at the one-sided level 0.05/(m(m − 1)), for m methods. That is Bonferroni's correction
-over all ordered pairs, since the data chose the leader. So in each cell, the chance that any truly
-best method is called beaten is at most 5%, however many of them are equally good.
+The leader has the best mean. A method is beaten if its paired difference from one of better rank
+is significant at the one-sided level 0.05/(m(m − 1)), for m methods. That is Bonferroni's
+correction over all ordered pairs. So in each cell, the chance that any truly best method is called
+beaten is at most 5%, however many of them are equally good.
 
 Two methods are always compared on the repetitions that both have, and a leader that fails is
 charged for the others, so failing wins nothing.
@@ -11,12 +11,13 @@ charged for the others, so failing wins nothing.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from scipy.special import bdtrc
 
 from mcengine.engine.arrays import Array
-from mcengine.reports.analysis.intervals import Estimate
+from mcengine.reports.analysis.intervals import Estimate, Gap
 from mcengine.reports.analysis.pairs import Compared, on_shared_repetitions
 from mcengine.reports.analysis.summary import Summary
 
@@ -27,6 +28,8 @@ TOLERANCE = 1e-7
 _HEAVY_FACTOR = 10
 # A method that wins some pairs loses nearly always if a fair coin has less chance to lose as many.
 _STEADY_LOSS = 1e-4
+# Only the first few places are rivals, or the work would grow with the square of the methods.
+_MOST_RIVALS = 5
 
 
 @dataclass(frozen=True)
@@ -45,40 +48,58 @@ class Contest:
     beaten: Array
 
 
-def defeat_level(methods: int) -> float:
-    return FALSE_DEFEATS / max(methods * (methods - 1), 2)
-
-
 @np.errstate(over="ignore")
 def contest(
-    compared: Compared, certain: Array, heavy_tail: Array, size: Array | None = None
+    compared: Compared, certain: Array, heavy_tail: Array, size: Array | None = None, among: int = 0
 ) -> Contest:
-    """`size` sets the accuracy, if the mean does not: an excess is only as exact as its risk."""
-    values, quantity = compared.values, compared.quantity
-    sign, count = -1 if quantity.better == "higher" else 1, values.shape[1]
-    tail = defeat_level(count)
-    mean = Estimate.of(on_shared_repetitions(values)).mean
-    rank = _ranks(_places(sign * values, sign * mean))
-    leader = np.arange(len(values)), (rank == 1).argmax(axis=1)
-    known = (certain & certain[leader][:, None]) | (np.arange(count) == leader[1][:, None])
-    gap = compared.gaps(leader[1], sign)
-    low, high = np.where(known, gap.mean, gap.interval(quantity.limits_of_gap, tail))
+    """`size` sets the accuracy, if the mean does not: an excess is only as exact as its risk.
 
+    `among` is the number of methods to correct for, if these are only some of them.
+    """
+    methods = max(among, compared.values.shape[1], 2)
+    tail = FALSE_DEFEATS / (methods * (methods - 1))
+    sign = -1 if compared.quantity.better == "higher" else 1
+    mean = Estimate.of(on_shared_repetitions(compared.values)).mean
+    rank = _ranks(_places(sign * compared.values, sign * mean))
     missed = (_HEAVY_FACTOR - 1) * np.where(heavy_tail, sign * mean, 0)
-    margin = np.maximum(missed[leader][:, None], 0) + np.maximum(-missed, 0)
-    margin += TOLERANCE * np.abs(mean if size is None else size)
-    beaten = (low > margin) & ~gap.few_matter
+    slack = np.maximum(-missed, 0) + TOLERANCE * np.abs(mean if size is None else size)
+
+    def against(rivals: Array) -> Contest:
+        rival = np.arange(len(rank))[:, None], rivals[:, None]
+        known = (certain & certain[rival]) | (np.arange(rank.shape[1]) == rival[1])
+        margin = np.maximum(missed[rival], 0) + slack
+        gap, low, high, lost = _duels(compared, rivals, sign, known, margin, tail)
+        heavy = gap.few_matter | heavy_tail | heavy_tail[rival]
+        return Contest(
+            mean, rank, gap.mean, low, high, gap.count, heavy, lost & (rank > rank[rival])
+        )
+
+    order = np.argsort(np.where(rank > 0, rank, np.inf), axis=1, kind="stable")
+    found = against(order[:, 0])
+    # A leader that is noisy, or has few rows, must not shelter a method that another one beats.
+    for place in range(1, min(rank.shape[1], _MOST_RIVALS)):
+        if ((rank > place + 1) & ~found.beaten).any():
+            found.beaten[:] |= against(order[:, place]).beaten
+    return found
+
+
+def _duels(
+    compared: Compared, rivals: Array, sign: int, known: Array, margin: Array, tail: float
+) -> tuple[Gap, Array, Array, Array]:
+    """Each method's gap from its cell's rival, the interval, and whether it exceeds `margin`."""
+    losses, gap = sign * compared.values, compared.gaps(rivals, sign)
+    low, high = np.where(known, gap.mean, gap.interval(compared.quantity.limits_of_gap, tail))
+    lost = (low > margin) & ~gap.few_matter
 
     # A few huge defeats widen the interval, but must not save a method that loses nearly always.
-    defeats = (sign * values > sign * values[leader][:, None]).sum(axis=2)
+    defeats = (losses > losses[np.arange(len(rivals)), rivals][:, None]).sum(axis=2)
     level = np.minimum(tail / 10, np.where(defeats < gap.count, _STEADY_LOSS, 1))
-    if (steady := (bdtrc(defeats - 1, gap.count, 0.5) <= level) & ~beaten).any():
-        capped = compared.gaps(leader[1], sign, capped=True)
+    if (steady := (bdtrc(defeats - 1, gap.count, 0.5) <= level) & ~lost).any():
+        capped = compared.gaps(rivals, sign, capped=True)
         at_least = capped.student(tail)[0] - capped.failed_down
-        beaten |= steady & (at_least > margin)
+        lost |= steady & (at_least > margin)
         low = np.where(steady & (capped.se > 0), np.maximum(low, at_least), low)
-    heavy = gap.few_matter | heavy_tail | heavy_tail[leader][:, None]
-    return Contest(mean, rank, gap.mean, low, high, gap.count, heavy, beaten & (rank > 1))
+    return gap, low, high, lost
 
 
 def _places(losses: Array, means: Array) -> Array:
@@ -127,16 +148,28 @@ def contests(
 ) -> Iterator[tuple[slice, Array, Contest]]:
     """A piece of the cells at a time. Without a metric it is the risk, by the excess where all
     these methods have that; the array marks those cells."""
-    finding = summary.findings[metric or "risk"]
+    for compared in summary.compared(metric, methods):
+        yield compared.cells, compared.on_excess, _contest_of(summary, compared, methods)
+
+
+def _contest_of(
+    summary: Summary, compared: Compared, methods: Sequence[int], among: int = 0
+) -> Contest:
+    finding = summary.findings[compared.quantity.title]
     excess = summary.findings.get("excess_risk", finding)
     whole = summary.findings.get(finding.quantity.part_of or "", finding)
-    chosen = list(methods)
-    for compared in summary.compared(metric, chosen):
-        cells, on_excess = compared.cells, compared.on_excess
-        sharp, plain = (each[cells][:, chosen] for each in (excess, finding))
-        certain = np.where(on_excess[:, None], sharp.certain, plain.certain)
-        heavy = np.where(on_excess[:, None], sharp.heavy_tail, plain.heavy_tail)
-        yield cells, on_excess, contest(compared, certain, heavy, whole.mean[cells][:, chosen])
+    at, on_excess = (compared.cells, list(methods)), compared.on_excess[:, None]
+    certain = np.where(on_excess, excess.certain[at], finding.certain[at])
+    heavy = np.where(on_excess, excess.heavy_tail[at], finding.heavy_tail[at])
+    return contest(compared, certain, heavy, whole.mean[at], among)
+
+
+def defeats_in_pairs(summary: Summary, pairs: Sequence[Sequence[int]]) -> list[Array]:
+    """For each pair, by (cell, 2): the other has a lower risk, by the test of the whole ranking."""
+    among = len(contenders(summary, None, range(len(summary.experiment.methods))))
+    read = zip(summary.compared(None, *pairs) if pairs else (), cycle(pairs))
+    pieces = [_contest_of(summary, compared, pair, among).beaten for compared, pair in read]
+    return [np.concatenate(pieces[i :: len(pairs)]) for i in range(len(pairs))]
 
 
 @dataclass(frozen=True)
@@ -145,7 +178,7 @@ class Standings:
 
     methods: list[int]
     rank: Array
-    # It leads, or cannot be told from the leader. A cell with one method's rows has no best.
+    # No method has beaten it. A cell with one method's rows has no best.
     best: Array
     # By cell: a heavy tail left some method unbeaten.
     doubtful: Array

@@ -11,7 +11,7 @@ from mcengine.reports.view.wording import listed, method_names, metric_title, sy
 
 
 def caption(source: Source, fixed: str, lines: Sequence[Line]) -> str:
-    layout, quantity = source.layout, source.summary.findings[source.metric].quantity
+    layout, quantity = source.layout, source.finding.quantity
     joint = "against" if source.numeric_x else "by"
     parts = [f"{metric_title(quantity)} {joint} {layout.x_title}"]
     if layout.color:
@@ -65,11 +65,12 @@ def left_out(omissions: Sequence[str], choices: Choices, shown: int) -> Iterator
 
 def rows_left_out(summary: Summary, metric: str, drawn: Selection) -> Iterator[str]:
     if summary.lacks_rows(metric, drawn.cells, drawn.methods).any():
-        yield "Some repetitions failed or are not stored yet, and are left out."
+        for_all = " for all methods" if len(drawn.methods) > 1 else ""
+        yield f"Some repetitions failed or are not stored yet, and are left out{for_all}."
 
 
 def methods_left_out(source: Source, asked: Selection, drawn: Selection) -> Iterator[str]:
-    experiment, finding = source.summary.experiment, source.summary.findings[source.metric]
+    experiment, finding = source.summary.experiment, source.finding
     if finding.quantity.of_model:
         return
     names, has_rows = method_names(experiment), finding.estimate.count[drawn.cells].sum(axis=0) > 0

@@ -49,13 +49,15 @@ def drawings(
     if not drawn:
         return
     layout = choose_layout(summary.experiment, plot, drawn, one_panel)
-    source = Source(summary, checks, metric, plot, layout)
+    finding = summary.shared_finding(metric, drawn.methods.tolist())
+    source = Source(summary, checks, metric, finding, plot, layout)
     for page in layout.pages.shown:
         chosen = layout.dimensions.narrowed(drawn, page)
         if panels := source.panels(chosen):
+            side_by_side = replace(drawn, cells=chosen.cells)
             omissions = [
-                *captions.methods_left_out(source, selection, replace(drawn, cells=chosen.cells)),
-                *captions.rows_left_out(summary, metric, chosen),
+                *captions.methods_left_out(source, selection, side_by_side),
+                *captions.rows_left_out(summary, metric, side_by_side),
                 *captions.left_out(layout.omissions, layout.pages, 1),
             ]
             yield Drawing(source, chosen, panels, omissions)
@@ -90,7 +92,7 @@ class Drawing:
 
     @cached_property
     def _quantity(self) -> Quantity:
-        return self.source.summary.findings[self.source.metric].quantity
+        return self.source.finding.quantity
 
     @cached_property
     def _fixed(self) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcengine.engine.arrays import Array
 from mcengine.grid.entries.presentation import Plot
+from mcengine.reports.analysis.findings import Finding
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import Check
 from mcengine.reports.figures.layout import LARGEST_DRAWN, Layout
@@ -55,6 +56,7 @@ class Source:
     summary: Summary
     checks: Sequence[Check]
     metric: str
+    finding: Finding
     plot: Plot
     layout: Layout
 
@@ -73,8 +75,7 @@ class Source:
     @cached_property
     def unit(self) -> float:
         """That of the vertical axis."""
-        means = self.summary.findings[self.metric].mean
-        return LARGEST_DRAWN if (np.abs(means) > LARGEST_DRAWN).any() else 1.0
+        return LARGEST_DRAWN if (np.abs(self.finding.mean) > LARGEST_DRAWN).any() else 1.0
 
     def _heights(self, values: Array) -> Array:
         inside = np.clip(values / self.unit, -10 * LARGEST_DRAWN, 10 * LARGEST_DRAWN)
@@ -114,7 +115,7 @@ class Source:
             x, rows, methods = x[order], rows[order], methods[order]
         else:
             x = np.array(x_values, float)[x] if self.numeric_x else x.astype(float)
-        finding = self.summary.findings[self.metric][rows, methods]
+        finding = self.finding[rows, methods]
         if not finding.estimate.count.any():
             return None
         curves: dict[str, Curve] = {}

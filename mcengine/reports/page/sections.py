@@ -13,7 +13,7 @@ from mcengine.grid.experiment import MOST_EXACT_MEANS
 from mcengine.messages import plural
 from mcengine.reports.analysis import rates
 from mcengine.reports.analysis.precision import precision_notices
-from mcengine.reports.analysis.standings import TOLERANCE, defeat_level
+from mcengine.reports.analysis.standings import defeats_in_pairs
 from mcengine.reports.analysis.summary import Summary
 from mcengine.reports.analysis.verdicts import (
     HOLDS,
@@ -267,15 +267,13 @@ def _differences(summary: Summary) -> PageTable:
     table = PageTable("Paired differences", columns, whole="study.compare(first, second)")
     experiment, remarks = summary.experiment, []
     names = method_names(experiment)
-    level = defeat_level(sum(not each.optimal for each in experiment.methods))
-    for pair, difference in summary.differences.items():
+    defeats = defeats_in_pairs(summary, list(summary.differences))
+    for (pair, difference), beaten in zip(summary.differences.items(), defeats, strict=True):
         estimate, limits = difference.estimate, experiment.quantities["risk"].limits_of_gap
         first, second = (names[index] for index in pair)
-        (low, high), (least, most) = estimate.interval(limits), estimate.interval(limits, level)
+        (low, high), (lost, won) = estimate.interval(limits), beaten.T
         rows = np.flatnonzero(estimate.count)
         heavy = summary.heavy_tail_of(pair, "risk", difference)
-        rounding = TOLERANCE * summary.findings["risk"].mean[:, pair[0]]
-        won, lost = (most < -rounding) & ~heavy, (least > rounding) & ~heavy
         wins, losses = int(won.sum()), int(lost.sum())
         remarks.append(
             f"{first} against {second}: lower risk in {wins:,}, higher in {losses:,} and "

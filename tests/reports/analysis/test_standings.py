@@ -26,6 +26,23 @@ class Half(PatternLDA):
         # A slight bend, which only a test set can score.
         return super().decision_function(X) + 0.001 * np.sin(np.nansum(X, axis=1))
 """
+LOSERS = """
+from mcengine import plugin
+
+@plugin.method
+def centroids(means):
+    return plugin.LinearRule(means[1] - means[0], centre=means.mean(axis=0))
+
+@plugin.method
+def fussy(means, counts):
+    assert counts.min() > 0
+    return plugin.LinearRule(means[1] - means[0], centre=means.mean(axis=0), bias=0.002)
+
+@plugin.method
+def erratic(means, rng):
+    bias = 0.001 + 3 * rng.random() ** 60
+    return plugin.LinearRule(means[1] - means[0], centre=means.mean(axis=0), bias=bias)
+"""
 
 
 def judged(values, sign=1):
@@ -88,10 +105,10 @@ def test_on_symmetric_differences_it_is_the_paired_t_test(sign):
     found = judged(values, sign)
     losses = sign * values
     np.testing.assert_array_equal(found.rank, stats.rankdata(losses.mean(axis=2), axis=1))
-    for cell, beaten, rank in zip(losses, found.beaten, found.rank, strict=True):
-        others = cell[rank > 1]
-        test = stats.ttest_rel(others, cell[rank == 1], axis=1, alternative="greater")
-        assert beaten[rank > 1].tolist() == (test.pvalue < 0.05 / 12).tolist()
+    for method in range(4):
+        rivals = np.delete(losses, method, axis=1)
+        test = stats.ttest_rel(losses[:, [method]], rivals, axis=2, alternative="greater")
+        assert found.beaten[:, method].tolist() == (test.pvalue < 0.05 / 12).any(axis=1).tolist()
     assert 0.2 < found.beaten.mean() < 0.6
 
 
@@ -111,6 +128,14 @@ def test_a_method_that_loses_19_of_20_pairs_is_beaten():
     steady[0] = leader[0] - 0.04
     found = judged(np.array([[leader, steady, erratic, *[leader] * 3]]))
     assert found.beaten.tolist() == [[False, True, True, False, False, False]]
+
+
+@pytest.mark.parametrize("rows", [2, 100])
+def test_a_noisy_leader_or_one_with_few_rows_shelters_nobody(rows):
+    good = np.random.default_rng(0).uniform(0.1, 0.2, 100)
+    leader = np.where(np.arange(100) < rows, good - 0.001 + 0.09 * (-1) ** np.arange(100), np.nan)
+    found = judged(np.array([[leader, good, 1.01 * good]]))
+    assert found.rank.tolist() == [[1, 2, 3]] and found.beaten.tolist() == [[False, False, True]]
 
 
 def test_a_leader_with_a_heavy_tail_must_be_far_ahead():
@@ -146,6 +171,22 @@ def test_twice_the_excess_is_found_although_a_test_set_hides_it_in_the_risk(tmp_
     assert page.index("lda has the lowest risk.") < page.index("<main>")
     assert "lda is told the true Σ and prior" in page
     assert "lower risk in 0, higher in 1 and undecided in 0" in page
+
+
+def test_every_outlet_agrees_on_a_method_that_fails_on_hard_data_or_loses_erratically(tmp_path):
+    (tmp_path / "mine.py").write_text(LOSERS)
+    keys = {"plugins": ["mine.py"], "methods": ["centroids", "fussy", "erratic"], "n": [20, 21]}
+    grid = CELL | keys | {"eta": 0.5, "prior": 0.25, "repetitions": 60}
+    study = run_here(write_grid(tmp_path, grid), tmp_path / "out")
+    ranking = study.ranking().sort_values(["method", "n"])
+    assert ranking.best.tolist() == [True, True, False, False, False, False]
+    assert "erratic against centroids: lower risk in 0, higher in 2" in study.report().read_text(
+        encoding="utf-8"
+    )
+    assert study.summary().failures.any()
+    lines = study.plot("n", color="method").axes[0].lines
+    drawn = [line.get_ydata() for line in lines if line.get_linestyle() == "-"]
+    np.testing.assert_allclose(drawn, ranking["mean"].to_numpy().reshape(3, 2)[[0, 2, 1]])
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ def test_the_page_gives_each_answer_with_its_figure_and_counterexample(study):
 
 
 def test_the_cells_of_a_search_can_be_plotted(study):
-    with pytest.raises(mcengine.Error, match="Choose with methods=, from lda, sparse_lda"):
+    with pytest.raises(mcengine.Error, match="one with methods=, from lda, sparse_lda"):
         study.plot(experiment="<rows>")
     (marks,) = study.plot("n * eta", experiment="worst").axes[0].lines[:1]
     cells = study.rows("worst").query("seed == 0").drop_duplicates("cell")
