@@ -93,7 +93,12 @@ class LiveCode(Code):
 def frozen(value: Any, grid: str) -> LiveCode:
     """The object as it is now. `grid` is a text that no other reading of a grid has."""
     content = _Content()
-    fingerprint = content.hash(value := unfitted(value))
+    with ExitStack() as stack:
+        # A clone copies the global generator along with a SciPy distribution among its parameters.
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        np.random.seed(0)  # noqa: NPY002
+        value = unfitted(value)
+    fingerprint = content.hash(value)
     origin = next(iter(content.origins.values()), "the grid")
     name = getattr(value, "__name__", "")
     return LiveCode(

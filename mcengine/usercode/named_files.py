@@ -24,9 +24,9 @@ _SUFFIXES = (".parquet", ".pq", ".feather", ".arrow", ".orc", ".h5", ".hdf5", ".
 # Python opens text files for NumPy and pandas, but not for these.
 _TEXT_READERS, _TEXT_SUFFIXES = {"polars", "duckdb", "pyarrow.csv"}, (".csv", ".tsv", ".json")
 _PROBING = {"exists", "isfile", "is_file"}
-_READING = re.compile("read|scan_|open_|load_|File$|[dD]ataset$|HDFStore$|sql$|execute$|query$")
+_READING = re.compile("read|scan_|open_|load_|from_|(.*File|.*[dD]ataset|sql|execute|query)$")
 _SAVING = re.compile("save|dump$|to_(csv|pickle)$")
-_SAVING_UNSEEN = re.compile("(to|write)_(parquet|feather|orc|hdf|netcdf|table|ipc)$")
+_SAVING_UNSEEN = re.compile("(to|write)_(parquet|feather|orc|hdf|netcdf)$|write_(table|ipc)$")
 _LONGEST_LIST = 1000
 
 

@@ -352,6 +352,7 @@ def test_the_password_in_an_address_leaves_no_trace(tmp_path, monkeypatch):
         ("class A:\n x = property(lambda _: '1.parquet')\nclass f(A): pass", True),
         ("f = make_pipeline(FunctionTransformer(lambda X: pd.read_parquet('1.parquet')))", True),
         ("def f(n): pd.read_parquet(f'{n}.parquet').to_parquet('2.parquet')", True),
+        ("def f(): pq.write_table(pq.ParquetFile('1.parquet').schema, '2.parquet')", True),
         ("def f(n): os.path.exists('1.parquet') or np.save(f'{n}.npy', n)", True),
         ("def f(n): pd.DataFrame().to_parquet(f'{n}.parquet')", False),
         ("def f(n): os.path.exists(f'truth_{n}.npy') or np.save(f'truth_{n}.npy', n)", False),
