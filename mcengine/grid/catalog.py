@@ -101,7 +101,8 @@ class Catalog:
                 self._entries[each.kind, each.name] = each
             elif other != each:
                 here, there = each.function.file, other.function.file
-                yield f"{each.kind} {each.name} in {here} is also in {there}; rename one"
+                clash = f"is also in {there}" if here != there else "names two different functions"
+                yield f"{each.kind} {each.name} in {here} {clash}; rename one"
 
     def every(self, kind: type[_Kind]) -> list[_Kind]:
         return [each for each in self._entries.values() if isinstance(each, kind)]

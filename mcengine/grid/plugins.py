@@ -31,7 +31,10 @@ from mcengine.usercode.plugins.metric import UserMetric
 _COLUMNS = ("experiment", *SCHEMAS["risk"].names, *SCHEMAS["separability"].names)
 _OBJECT = re.compile(r"object:\d+")
 _LONGEST_LABEL = 60
-_UNMARKED = "put @plugin.method, or the decorator of its kind, above the function"
+_UNMARKED = (
+    "it takes a name or a plain function. Put @plugin.method, or the decorator of its kind, above "
+    'a function, and give options or data beside the name, as in {"name": …, "scale": 2}'
+)
 
 
 def load_plugins(tables: Sequence[dict[str, Any]], inputs: Inputs) -> tuple[Catalog, list[str]]:
@@ -109,7 +112,7 @@ class _Loader:
         if not code.is_marked:
             named = key in (*COMPONENT_KEYS, "plugins", "name")
             mend = _UNMARKED if named else "an option takes numbers, text and lists of them"
-            raise BadValue(f"cannot hold {code.text}: {mend}")
+            raise BadValue(f"cannot hold {code.text[:_LONGEST_LABEL]}: {mend}")
         if reference not in self.names:
             self.add(components := live_components(code, self.inputs))
             self.names[reference] = components[0].name

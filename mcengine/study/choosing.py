@@ -1,7 +1,8 @@
 """Which experiment, methods, cells and metric the arguments of a `Study`'s methods mean."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import pyarrow as pa
 
@@ -14,6 +15,25 @@ from mcengine.reports.view.dimensions import Selection
 from mcengine.reports.view.filters import as_list, named, one_name, read_metric, select
 from mcengine.reports.view.wording import method_names
 from mcengine.store.schema import METRICS
+from mcengine.usercode.live import MARK
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def taking_functions(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Lets a marked function stand for its name among the arguments, as it may in a grid."""
+
+    def name_of(value: Any) -> Any:
+        if type(value) in (list, tuple):
+            return type(value)(map(name_of, value))
+        return value.__name__ if callable(value) and hasattr(value, MARK) else value
+
+    @wraps(method)
+    def with_names(*values: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        return method(*name_of(values), **{key: name_of(each) for key, each in keywords.items()})
+
+    return with_names
 
 
 def experiments_named(experiments: Sequence[Experiment], name: str | None) -> list[Experiment]:
@@ -57,12 +77,8 @@ def differences(
     known = dict.fromkeys([*METRICS["risk"], *(m.title for e in chosen for m in e.metrics)])
     if (name := one_name("metric", metric or "risk")) not in known:
         raise UsageError(f"There is no metric {name!r}: {nearest(name, known)}")
-    for method in (first, second):
-        if all(_position(each, one_name("method", method)) is None for each in chosen):
-            names = dict.fromkeys(text for e in chosen for text in method_names(e) if text)
-            raise UsageError(f"There is no method {method!r}: {nearest(method, names)}")
-    for each, summary in zip(chosen, summaries, strict=True):
-        left, right = _position(each, first), _position(each, second)
+    lefts, rights = (_positions(chosen, one_name("method", each)) for each in (first, second))
+    for each, summary, left, right in zip(chosen, summaries, lefts, rights, strict=True):
         if left is not None and right is not None and name in each.quantities:
             difference = paired(summary, (left, right), metric)
             pieces.append(frames.difference_table(summary, (left, right), name, difference))
@@ -77,6 +93,18 @@ def judging(summary: Summary, typed: str | None) -> str | None:
     if not summary.experiment.quantities[metric := read_metric(summary.experiment, typed)].better:
         raise UsageError(f"Neither a lower nor a higher {metric} is better, so it ranks nothing.")
     return metric
+
+
+def _positions(experiments: Sequence[Experiment], name: str) -> list[int | None]:
+    """In each experiment. A bare name will do for a method with options, if there is only one."""
+    found = [_position(each, name) for each in experiments]
+    if any(each is not None for each in found):
+        return found
+    family = {x.stored_name for each in experiments for x in each.methods if x.name == name}
+    if len(family) != 1:
+        names = dict.fromkeys(text for e in experiments for text in method_names(e) if text)
+        raise UsageError(f"There is no method {name!r}: {nearest(name, names)}")
+    return [_position(each, min(family)) for each in experiments]
 
 
 def _position(experiment: Experiment, name: str) -> int | None:

@@ -28,7 +28,7 @@ from mcengine.reports.view.filters import (
 )
 from mcengine.store.schema import SCHEMAS
 from mcengine.study.analysis import Analysis
-from mcengine.study.choosing import differences, experiments_named, judging, view
+from mcengine.study.choosing import differences, experiments_named, judging, taking_functions, view
 from mcengine.tasks.backlog import Backlog
 
 if TYPE_CHECKING:
@@ -156,6 +156,7 @@ class Study:
         names = {each.name for each in self._chosen(experiment)}
         return _frame(answer_table([x for x in self._record.answers if x.experiment in names]))
 
+    @taking_functions
     def compare(
         self, first: str, second: str, experiment: str | None = None, *, metric: str | None = None
     ) -> "DataFrame":
@@ -177,6 +178,7 @@ class Study:
         pieces = differences(self._summaries(experiment), first, second, metric)
         return self._frame(frames.gather(frames.DIFFERENCES, pieces))
 
+    @taking_functions
     def ranking(
         self, metric: str | None = None, *, experiment: str | None = None, **filters: Any
     ) -> "DataFrame":
@@ -203,6 +205,7 @@ class Study:
         pieces = frames.ranking_pieces(summary, metric, methods, selection.cells)
         return self._frame(frames.gather(frames.RANKING, pieces))
 
+    @taking_functions
     def table(
         self,
         metric: str | None = None,
@@ -236,6 +239,7 @@ class Study:
         metric = metric and read_metric(summary.experiment, metric)
         return Table(table_of(summary, metric, selection, down, across))
 
+    @taking_functions
     def plot(
         self,
         x: str | None = None,
@@ -280,6 +284,7 @@ class Study:
         roles = {"x": x, "color": color, "facet": facet, "yscale": yscale, "curves": curves}
         return line_figure(summary, checks, selection, y, roles, width, ax)
 
+    @taking_functions
     def plot_winners(
         self,
         x: str | None = None,
@@ -307,6 +312,7 @@ class Study:
         summary, selection = self._view(experiment, filters)
         return winner_figure(summary, selection, judging(summary, metric), [x, y], width)
 
+    @taking_functions
     def scaling(
         self,
         metric: str | None = None,

@@ -62,8 +62,6 @@ def _parts(value: Any) -> Iterator[Part]:
 
 @dataclass(frozen=True)
 class UserEstimator(UserMethod):
-    description = "a scikit-learn classifier supplied with the grid"
-
     # Of the code and the parameters.
     digest: str = ""
     reference: str = field(default="", compare=False)
@@ -109,6 +107,10 @@ class UserEstimator(UserMethod):
             "params": {key: encoded(value) for key, value in self.params.items()},
             "swept": list(self.swept),
         }
+
+    @property
+    def description(self) -> str:
+        return self.reference
 
     @property
     def in_words(self) -> str:

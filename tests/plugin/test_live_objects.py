@@ -5,16 +5,17 @@ import pickle
 import random
 import sys
 import threading
-from functools import singledispatch
+from functools import partial, singledispatch
 from types import ModuleType
 
 import numpy as np
 import pytest
 from scipy.special import expit
+from scipy.stats import loguniform
 from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
 from sklearn.pipeline import make_pipeline
 
 import mcengine
@@ -139,6 +140,35 @@ def test_a_global_generator_is_that_of_the_process_and_its_state_does_not_count(
     assert fingerprint(source) == before
 
 
+def test_a_random_search_counts_by_its_distributions_and_leaves_the_global_generator_alone():
+    def of(high):
+        search = RandomizedSearchCV(LogisticRegression(), {"C": loguniform(1, high)})
+        return frozen(search, "").library, loguniform(1, 2).rvs()
+
+    hashes, draws = zip(of(10), of(10), of(20), strict=True)
+    assert hashes[0] == hashes[1] != hashes[2]
+    assert len(set(draws)) == 3
+
+
+def test_a_study_takes_a_function_for_its_name_and_a_tuned_method_by_its_bare_name(tmp_path):
+    names = notebook(CELL.replace("power=1", "power=None").replace("** power", "** (power or 1)"))
+    method, metric, claim = names["centroids"], names["is_mine"], names["modest"]
+    tuned = {"name": method, "tune": {"power": [2, None]}, "tune_by": "oracle"}
+    study = run_here(grid_of(names, methods=["lda", tuned], n=[40, 80]), tmp_path)
+    assert study.rows().tuned_power.dropna().tolist() == ["None"] * 8
+    assert study.compare(method, "lda", metric=metric).difference.tolist() == [1, 1]
+    by_name = study.table("is_mine", n=40, methods=["centroids"])
+    assert str(study.table(metric, n=40, methods=[method])) == str(by_name)
+    (axes,) = study.plot(x="n", curves=[claim]).axes
+    assert any(list(line.get_ydata()) == [0.4, 0.4] for line in axes.lines)
+
+
+def test_the_report_names_a_tuned_estimator(tmp_path):
+    tuned = {"name": "guess", "estimator": DummyClassifier(), "tune": {"random_state": [1, 2]}}
+    page = run_here(KEYS | {"methods": tuned, "n_test": 100}, tmp_path).report().read_text()
+    assert "DummyClassifier(), with random_state chosen by five-fold" in page
+
+
 def test_a_cached_property_travels_and_counts():
     source = """import functools
 class Truth:
@@ -185,7 +215,8 @@ def test_an_estimator_counts_by_its_parameters_and_not_by_its_fit(tmp_path):
             lambda names: names.update(SIGN=singledispatch(lambda x: x)),
             "line 21 of predict uses SIGN",
         ),
-        (lambda names: names.update(centroids=lambda X: X), "put @plugin.method"),
+        (lambda names: names.update(centroids=lambda X: X), "Put @plugin.method"),
+        (lambda names: names.update(centroids=partial(names["centroids"])), "beside the name"),
         (
             lambda names: names.update(centroids={"name": names["centroids"], "power": abs}),
             "an option takes numbers",
@@ -200,6 +231,14 @@ def test_bad_objects_get_the_real_cause(tmp_path, change, cause):
     change(names := notebook())
     with pytest.raises(UsageError, match=cause):
         run_here(grid_of(names), tmp_path)
+
+
+def test_a_message_speaks_of_an_object_as_the_user_knows_it(tmp_path):
+    twins = [notebook(CELL.replace("1.0", each))["centroids"] for each in ("1.0", "2.0")]
+    with pytest.raises(UsageError, match="centroids in the notebook names two different functions"):
+        run_here(KEYS | {"methods": twins}, tmp_path)
+    with pytest.raises(UsageError, match="covariance is not positive definite"):
+        run_here(KEYS | {"methods": "lda", "covariance": -np.eye(6)}, tmp_path)
 
 
 def test_an_error_names_its_line_in_the_cell(tmp_path):

@@ -64,7 +64,9 @@ def read_entries(
                 values[key] = _read_value(key, value, catalog, inputs)
             except BadValue as error:
                 values[key] = None
-                problems.append(f"{typed} = {shown(value)} {error}")
+                # The user has never seen the text that stands for an object.
+                given = "" if "object:" in shown(value) else f" = {shown(value)}"
+                problems.append(f"{typed}{given} {error}")
     for rivals in rival_keys(catalog):
         if all(key in values for key in rivals):
             problems.append(f"{' and '.join(rivals)} both set the signal; give only one")

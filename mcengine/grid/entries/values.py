@@ -107,7 +107,8 @@ class Free:
         return Number(-(2**53), 2**53, whole=True) if whole else Number(-1e300, 1e300)
 
     def read(self, value: Any) -> Any:
-        default = self.default
+        if (default := self.default) is None and value is None:  # in a dict grid's `tune`
+            return None
         if isinstance(default, tuple):
             if not isinstance(value, list):
                 raise BadValue("must be a list, like its default")
