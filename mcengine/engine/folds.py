@@ -53,6 +53,12 @@ def fitted_on_third(fit: Fit) -> Fit | None:
     return None
 
 
+def _exploded(part: Array, whole: Array) -> bool:
+    """A fit on few rows may be separated, and have a hundred times the log loss. That is a failure
+    and no change of mind, and would make the interval as many times too wide."""
+    return bool(0 < 2 * np.hypot.reduce(whole) < np.hypot.reduce(part))
+
+
 def fold_row(
     metric: Metric | None, whole: Array | None, refit: Fit | None, test: TestSet
 ) -> Measurement:
@@ -63,6 +69,8 @@ def fold_row(
     with suppress(Exception), muted():  # a rule of few rows may fail only when it predicts
         if refit and metric:
             part = metric.by_fold(refit, test)
+            if part is not None and np.isinf(metric.limits).any() and _exploded(part, whole):
+                part = None
         elif refit:
             part = evaluate([refit], "test_set")[refit]["by_fold"]
     changes = np.full(FOLDS + 1, np.nan) if part is None else part - whole

@@ -181,6 +181,18 @@ def test_the_folds_of_a_classifier_that_guesses_do_not_depend_on_their_block(tmp
     assert later.tolist() == at_once.tolist() and later.abs().sum() > 0
 
 
+def test_a_second_fit_that_is_separated_does_not_blow_up_the_log_loss(tmp_path, grid):
+    rng = np.random.default_rng(0)
+    y = rng.choice([-1, 1], 300)
+    x = rng.standard_normal((300, 12)) + 0.3 * y[:, None]
+    pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
+    grid |= {"methods": ["logistic"], "metrics": ["log_loss"], "n": 150, "repetitions": 20}
+    lines = run_here(grid, tmp_path / "out").summary().set_index("metric")
+    assert pd.read_parquet(tmp_path / "out/folds").third.isna().any()
+    textbook = np.logaddexp(0, -0.6 * y * x.sum(axis=1)).std() / np.sqrt(300)
+    assert textbook < lines.se.log_loss < 5 * textbook
+
+
 def test_precision_stops_at_the_floor_and_says_so(tmp_path, grid):
     study = run_here(grid | {"methods": ["lda"], "precision": 0.01}, tmp_path / "out")
     assert study.complete and len(study.rows()) <= 160
