@@ -35,8 +35,8 @@ def _overview(checks: Sequence[Check], anchors: dict[str, str]) -> list[dict[str
         holds, violated, inconclusive, vacuous, _, limits = counts
         ranked = {
             "violated": violated,
-            "holds": holds,
             "inconclusive": inconclusive,
+            "holds": holds,
             "vacuous": vacuous,
             "limit": limits,
             "not applicable": 1,

@@ -85,8 +85,9 @@ def notes(summary: Summary) -> Iterator[str]:
     if failed := int(summary.all_failures.sum()):
         yield (
             f"{plural(failed, 'row')} failed, in {some(summary.all_failures > 0)}. A method’s "
-            "own mean leaves them out, and so may be biased. Ranks and the table of methods side "
-            "by side use the repetitions that the methods share. The causes are in failures/."
+            "own mean leaves them out, and so may be biased. Ranks, figures and the table of "
+            "methods side by side use the repetitions that the methods share. The causes are in "
+            "failures/."
         )
     for reason, count in experiment.cells.skipped.items():
         yield f"{plural(count, 'cell')} skipped, since {reason}."

@@ -155,4 +155,7 @@ def describe_cell(experiment: Experiment, index: int, keys: Iterable[str] | None
     cell = experiment.cells[index]
     chosen = experiment.cells.axes or ["d", "n", "eta"] if keys is None else keys
     values = {key: getattr(cell, key) for key in chosen}
+    if cell.test and values.pop("evaluation", None):
+        values["evaluation"] = None if cell.scoring == "auto" else cell.scoring
+        values |= {f"test_{key}": value for key, value in cell.test.changes.items()}
     return ", ".join(setting(experiment, k, v) for k, v in values.items() if v is not None)
