@@ -205,11 +205,11 @@ def test_huge_values_and_control_characters_stay_out_of_the_way(tmp_path):
 def test_a_claim_that_is_open_in_some_cells_is_not_said_to_hold(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from mcengine import plugin\n"
-        "@plugin.claim(method='lda', metric='risk')\n"
+        "@plugin.claim(method='logistic', metric='risk')\n"
         "def mine(n):\n"
         "    return 0.45 if n > 100 else 0.01\n"
     )
-    grid = {"plugins": ["mine.py"], "methods": ["lda", "majority"], "d": 2, "n": [100, 200]}
+    grid = {"plugins": ["mine.py"], "methods": ["logistic"], "d": 2, "n": [100, 200]}
     grid |= {"eta": 0.3, "separation": 3, "repetitions": 5, "test": {"eta": [0.1, 0.2]}}
     page = run_here(write_grid(tmp_path, grid), tmp_path / "out").report().read_text("utf-8")
     assert ">inconclusive in part<" in page and "n = 100, test η = 0.2" in page
