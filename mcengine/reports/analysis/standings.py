@@ -16,7 +16,8 @@ from itertools import cycle
 import numpy as np
 from scipy.special import bdtrc
 
-from mcengine.engine.arrays import Array
+from mcengine.engine.arrays import Array, ratio
+from mcengine.reports.analysis.findings import TEST_SET
 from mcengine.reports.analysis.intervals import Estimate, Gap
 from mcengine.reports.analysis.pairs import Compared, on_shared_repetitions
 from mcengine.reports.analysis.summary import Summary
@@ -50,11 +51,17 @@ class Contest:
 
 @np.errstate(over="ignore")
 def contest(
-    compared: Compared, certain: Array, heavy_tail: Array, size: Array | None = None, among: int = 0
+    compared: Compared,
+    certain: Array,
+    heavy_tail: Array,
+    size: Array | None = None,
+    among: int = 0,
+    test_rows: Array | float = 0,
 ) -> Contest:
     """`size` sets the accuracy, if the mean does not: an excess is only as exact as its risk.
 
     `among` is the number of methods to correct for, if these are only some of them.
+    `test_rows` counts those of all repetitions, where a chance was measured on a test set.
     """
     methods = max(among, compared.values.shape[1], 2)
     tail = FALSE_DEFEATS / (methods * (methods - 1))
@@ -62,12 +69,14 @@ def contest(
     mean = Estimate.of(on_shared_repetitions(compared.values)).mean
     rank = _ranks(_places(sign * compared.values, sign * mean))
     missed = (_HEAVY_FACTOR - 1) * np.where(heavy_tail, sign * mean, 0)
+    # Test sets that met hardly any error cannot show a lead of less than a few of their rows.
+    unseen = ratio(-np.log(tail) * (heavy_tail | (mean == 0)), np.asarray(test_rows))
     slack = np.maximum(-missed, 0) + TOLERANCE * np.abs(mean if size is None else size)
 
     def against(rivals: Array) -> Contest:
         rival = np.arange(len(rank))[:, None], rivals[:, None]
         known = (certain & certain[rival]) | (np.arange(rank.shape[1]) == rival[1])
-        margin = np.maximum(missed[rival], 0) + slack
+        margin = np.maximum(missed[rival], 0) + unseen[rival] + slack
         gap, low, high, lost = _duels(compared, rivals, sign, known, margin, tail)
         heavy = gap.few_matter | heavy_tail | heavy_tail[rival]
         return Contest(
@@ -161,7 +170,11 @@ def _contest_of(
     at, on_excess = (compared.cells, list(methods)), compared.on_excess[:, None]
     certain = np.where(on_excess, excess.certain[at], finding.certain[at])
     heavy = np.where(on_excess, excess.heavy_tail[at], finding.heavy_tail[at])
-    return contest(compared, certain, heavy, whole.mean[at], among)
+    evaluator = summary.metric_evaluators.get(finding.quantity.title, summary.evaluator)[at]
+    n_test = summary.experiment.cells.numbers("n_test")[compared.cells, None]
+    sampled = (evaluator == TEST_SET) & finding.quantity.is_chance
+    rows = np.where(sampled, n_test * finding.estimate.count[at], 0)
+    return contest(compared, certain, heavy, whole.mean[at], among, rows)
 
 
 def defeats_in_pairs(summary: Summary, pairs: Sequence[Sequence[int]]) -> list[Array]:

@@ -62,6 +62,7 @@ def test_a_test_set_without_errors_beats_no_exact_risk(tmp_path):
     study = run_here(grid | {"repetitions": 10, "n_test": 500}, tmp_path)
     (row,) = study.compare("mine", "lda", metric="risk").itertuples()
     assert row.high < 0 and row.heavy_tail
+    assert study.ranking().best.all() and study.ranking("risk").best.all()
     assert "lower risk in 0, higher in 0 and undecided in 1" in study.report().read_text("utf-8")
 
 
