@@ -51,7 +51,7 @@ def _split(grid: dict[str, Any], rows: int, tables: int, effort: float) -> Itera
 
 def _hard_cases(effort: float) -> Iterator[Figure]:
     """A rule with nothing to learn, and one that a table's own chance switches on or off."""
-    grid = {"plugins": PLUGINS, "n": [30, 150, 240], "eta": 0}
+    grid = {"plugins": PLUGINS, "n": [30, 150, 240, 285], "eta": 0}
     with _split(grid | {"methods": ["majority"]}, 300, 150, effort) as study:
         for n, lines in study.summary().query("metric == 'risk'").groupby("n"):
             yield coverage(f"300 rows, n = {n}, `majority` of equal classes", lines, 0.5)

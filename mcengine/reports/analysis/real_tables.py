@@ -28,13 +28,15 @@ or else all of s² is put down to the test rows. That is Nadeau and Bengio's var
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, ndtr, ndtri
 
 from mcengine.engine.arrays import Array, ratio
 from mcengine.engine.metrics.base import Quantity
 from mcengine.engine.problem import FOLDS
 from mcengine.grid.experiment import Experiment
 from mcengine.reports.analysis.intervals import Estimate
+
+_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ class Splits:
             test, lasting = _of_test_rows(folds[..., :FOLDS], count, scale, self.tested)
             fresh, shared = _of_test_rows(folds[..., FOLDS:-1], count, scale, self.tested)
             changes = _between_splits(folds[..., -1], scale)
-            refitting = _excess(changes, fresh - shared, count)
+            # The noise of a few test rows could hide D, so the doubt then goes to its side.
+            tail = ndtr(np.interp(self.tested, (30, 100), (1, ndtri(_TAIL))))
+            refitting = _excess(changes, fresh - shared, count, tail)
         between = _between_splits(estimate, scale)
         if not quantity.expects_test_set:
             test = np.zeros(count.shape)
@@ -92,9 +96,9 @@ def _between_splits(estimate: Estimate, scale: Array) -> Array:
     return np.asarray(np.maximum(estimate.count, 2) * ratio(estimate.se, scale) ** 2)
 
 
-def _excess(between: Array, usual: Array, splits: Array) -> Array:
+def _excess(between: Array, usual: Array, splits: Array, tail: Array | float = _TAIL) -> Array:
     """E. Since s² is an estimate, only what lies beyond its noise counts."""
-    return np.asarray(np.fmax(between - usual * chdtri(splits - 1, 0.025) / (splits - 1), 0))
+    return np.asarray(np.fmax(between - usual * chdtri(splits - 1, tail) / (splits - 1), 0))
 
 
 def _of_test_rows(folds: Estimate, splits: Array, scale: Array, t: Array) -> tuple[Array, Array]:

@@ -93,7 +93,8 @@ def test_a_rule_with_nothing_to_learn_is_covered(n):
     assert np.median(widened.se) < 1.4 * plain.mean.std()
 
 
-def test_a_rule_that_the_table_s_own_chance_switches_on_is_covered():
+@pytest.mark.parametrize(("n", "splits"), [(320, 30), (395, 100)])
+def test_a_rule_that_the_table_s_own_chance_switches_on_is_covered(n, splits):
     def borderline(x, y, train, test, rng):
         """It uses its feature on half of all training sets, and otherwise guesses."""
         used = (x[0][:, train] * y[:, train]).mean(axis=1, keepdims=True) > 0.8
@@ -101,8 +102,8 @@ def test_a_rule_that_the_table_s_own_chance_switches_on_is_covered():
 
     covered = {}
     for refit in (True, False):
-        plain, folds, splits = split_tables(320, borderline, 0.8, refit=refit)
-        covered[refit] = coverage(splits.widened(plain, Risk(), folds), (ndtr(-0.8) + 0.5) / 2)
+        plain, folds, sizes = split_tables(n, borderline, 0.8, splits=splits, refit=refit)
+        covered[refit] = coverage(sizes.widened(plain, Risk(), folds), (ndtr(-0.8) + 0.5) / 2)
     assert covered[False] < 0.7 and covered[True] > 0.93
 
 
