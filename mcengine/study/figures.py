@@ -93,7 +93,8 @@ def line_figure(
         raise UsageError(f"No row chosen from {experiment.name} has {metric}.")
     layout = drawing.source.layout
     if roles["x"] and not layout.abscissa and plot.x not in ("method", layout.x):
-        raise UsageError(f"{plot.x} has only one value here, so it cannot be the x axis.")
+        finite = " that is a finite number" * is_formula(plot.x)
+        raise UsageError(f"{plot.x} has only one value here{finite}, so it cannot be the x axis.")
     if not axes:
         with house_style():
             return drawing.picture(inches).figure

@@ -9,7 +9,7 @@ import numpy as np
 
 from mcengine.engine.component import Component
 from mcengine.errors import BadValue, UsageError
-from mcengine.grid.entries.keys import ALIASES
+from mcengine.grid.entries.keys import ALIASES, usual_key
 from mcengine.grid.experiment import Experiment
 from mcengine.grid.expressions import Expression
 from mcengine.messages import nearest, shown
@@ -35,8 +35,10 @@ def as_list(value: Any) -> list[Any]:
 
 
 def read_key(experiment: Experiment, typed: Any) -> str:
-    key = "method" if typed == "methods" else ALIASES.get(str(typed), str(typed))
-    if key not in (known := keys_of(experiment)):
+    known = keys_of(experiment)
+    key = str(typed) if str(typed) in known else usual_key(str(typed))
+    key = "method" if key == "methods" else ALIASES.get(key, key)
+    if key not in known:
         raise UsageError(f"{experiment.name} has no key {shown(typed)}: {nearest(key, known)}")
     return key
 

@@ -235,3 +235,9 @@ def test_the_map_shows_the_ranking(twelve):
 def test_a_bad_request_is_explained(twelve, asked, message):
     with pytest.raises(mcengine.Error, match=message):
         twelve.plot(**asked)
+
+
+def test_a_key_may_be_typed_as_the_figure_shows_it(twelve):
+    typed = twelve.plot(x="η", color="Methods", N=100).axes[0]
+    usual = twelve.plot(x="eta", color="method", n=100).axes[0]
+    assert typed.get_xlabel() == usual.get_xlabel() and len(typed.lines) == len(usual.lines) > 1
