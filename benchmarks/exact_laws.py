@@ -45,15 +45,20 @@ def repetition(problem: Problem, method: Method, rounds: int = 3) -> float:
     return cpu_seconds(lambda: compute(problem, [Job(method)], [0]), rounds)
 
 
+def both_ways(problem: Problem, method: Method) -> tuple[float, float]:
+    """Without rows and with them, in turn, so that a busy moment hits both alike."""
+    ours = repetition(problem, method, 1)
+    with patch.object(training, "sampler_of", return_value=None):
+        return ours, repetition(problem, method, 1)
+
+
 def class_means() -> Iterator[list[object]]:
     from_rows = LDA(impute="mean", covariance_estimate="diagonal")
     for name, correlation in (("ar1", 0.3), ("ar1", 0.6), ("ar1", 0.8), ("equicorrelated", 0.5)):
         cell, line = replace(CELL, covariance=name, correlation=correlation), []
         for method, n in ((LDA(), 30_000), (LDA(), 100_000), (from_rows, 10_000)):
             problem = Problem(replace(cell, n=n), 0)
-            ours = repetition(problem, method)
-            with patch.object(training, "sampler_of", return_value=None):
-                plain = repetition(problem, method, 1 if n > 30_000 else 3)
+            ours, plain = np.median([both_ways(problem, method) for _ in range(7)], axis=0)
             line.append(f"{time_text(ours)}, {times(plain / ours)}")
         yield [f"{name}, {correlation}", *line]
 
