@@ -98,7 +98,7 @@ def test_an_edit_in_the_folder_is_not_lost_to_a_run_of_the_original(study, tmp_p
     assert (study.path / "mine.py").read_text() == PLUGIN
 
 
-@pytest.mark.parametrize("place", ["../shared code/mine.py", "metrics/mine.py", "ABSOLUTE"])
+@pytest.mark.parametrize("place", ["../common code/mine.py", "metrics/mine.py", "ABSOLUTE"])
 def test_a_plugin_from_anywhere_travels_with_the_folder(place, tmp_path):
     (home := tmp_path / "home/work").mkdir(parents=True)
     place = place.replace("ABSOLUTE", str(tmp_path / "home/mine.py"))
